@@ -14,11 +14,12 @@ from o3d_denoise.io import files
 from o3d_denoise.parallel import core_count
 
 
-def parser(description: str | None, **folders: str) -> argparse.ArgumentParser:
+def parser(description: str | None, model: bool = True, **folders: str) -> argparse.ArgumentParser:
     result = argparse.ArgumentParser(description=description)
     for name, about in folders.items():
         result.add_argument(name, type=Path, help=about)
-    result.add_argument("--model", default="fast", help="'fast' or an ONNX file")
+    if model:
+        result.add_argument("--model", default="fast", help="a shipped model or an ONNX file")
     return result
 
 

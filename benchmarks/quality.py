@@ -1,91 +1,82 @@
-"""Chamfer distance on the PU-Net test shapes, beside Open3D's filters at their best settings."""
+"""The PD-LTS paper's tables for any model, beside the published rows and the classical filters."""
 
+from argparse import Namespace
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 
 import numpy as np
-from scipy.spatial import KDTree
 
 import o3d_denoise
-from benchmarks.common import load, parser, print_table, tensor_cloud
+from benchmarks import baselines, published, punet
+from benchmarks.baselines import Filter
+from benchmarks.common import parser, print_table
+from benchmarks.punet import Case
+from o3d_denoise import metrics
 from o3d_denoise.arrays import Floats
 
-Pairs = list[tuple[Floats, Floats]]
-Setting = tuple[int, ...]
-
-COLUMNS = [(count, noise) for count in (10_000, 50_000) for noise in (0.01, 0.02, 0.025)]
-
-
-def chamfer(result: Floats, clean: Floats) -> float:
-    """Mean squared distances both ways, times 1e5, with the clean cloud scaled to radius 1."""
-    radius = np.linalg.norm(clean - (clean.min(0) + clean.max(0)) / 2, axis=1).max()
-    both = [KDTree(a).query(b, workers=-1)[0] for a, b in ((result, clean), (clean, result))]
-    return float(sum(np.mean(distances**2) for distances in both) / radius**2 * 1e5)
+PEERS = {"mls": "Open3D `smooth_mls`", "bilateral": "Open3D `smooth_bilateral`", "jet": "Jet", "wlop": "WLOP"}
+METRICS: dict[str, Callable[[Floats, Case], float]] = {
+    "cd": lambda result, case: metrics.chamfer(result, case.clean),
+    "p2m": lambda result, case: metrics.papers_p2m(result, case.triangles),
+    "exact": lambda result, case: metrics.point_to_mesh(result, case.triangles),
+    "uniformity": lambda result, case: metrics.uniformity(result, case.clean),
+}
 
 
-def score(clean_up: Callable[[Floats], Floats], pairs: Pairs) -> float:
-    return float(np.mean([chamfer(clean_up(noisy), clean) for noisy, clean in pairs]))
+def scores(clean_up: Filter, cases: list[Case], names: list[str]) -> Floats:
+    results = ((clean_up(case.noisy), case) for case in cases)
+    return np.mean([[METRICS[name](*result) for name in names] for result in results], axis=0)
 
 
-def open3d_filter(name: str, settings: dict[str, float], points: Floats) -> Floats:
-    cloud = tensor_cloud(points)
-    if name == "smooth_bilateral":
-        cloud.estimate_normals(max_nn=settings["max_nn"])
-    return np.asarray(getattr(cloud, name)(**settings).point.positions.numpy(), np.float64)
+def best_peer(name: str, count: int, level: float, cases: list[Case]) -> Filter:
+    """Tuned on every fifth test shape, which favours the peer."""
+    return baselines.tuned(
+        *baselines.first_guesses(count, level)[name], lambda f: scores(f, cases[::5], ["cd"])[0]
+    )
 
 
-def best_of(name: str, first: dict[str, float], pairs: Pairs) -> float:
-    """Scales one setting at a time by √2 for as long as the score on every fifth test shape falls."""
-    scores: dict[Setting, float] = {}
+def rows(kind: str, columns: list[tuple[int, float]], options: Namespace) -> Iterator[list[str]]:
+    data = [punet.cases(options.punet, kind, *column) for column in columns]
 
-    def settings(steps: Setting) -> dict[str, float]:
-        return {
-            key: type(value)(value * 2 ** (n / 2))
-            for (key, value), n in zip(first.items(), steps, strict=True)
-        }
+    def row(label: str, filters: list[Filter]) -> list[str]:
+        cells = (scores(*job, options.metrics) for job in zip(filters, data, strict=True))
+        return [label, *(" / ".join(f"{value:.2f}" for value in cell) for cell in cells)]
 
-    def measure(steps: Setting) -> float:
-        if steps not in scores:
-            scores[steps] = score(partial(open3d_filter, name, settings(steps)), pairs[::5])
-        return scores[steps]
-
-    best, improved = (0,) * len(first), True
-    while improved:
-        improved = False
-        for axis, step in ((axis, step) for axis in range(len(first)) for step in (1, -1)):
-            while measure(trial := (*best[:axis], best[axis] + step, *best[axis + 1 :])) < 0.995 * measure(
-                best
-            ):
-                best, improved = trial, True
-    return score(partial(open3d_filter, name, settings(best)), pairs)
-
-
-def columns(folder: Path) -> Iterator[Pairs]:
-    for count, noise in COLUMNS:
-        clean = folder / "PUNet" / "pointclouds" / "test" / f"{count}_poisson"
-        noisy = folder / "examples" / f"PUNet_{count}_poisson_{noise}"
-        names = sorted({path.stem for path in clean.iterdir()})
-        yield [(load(noisy, name), load(clean, name)) for name in names]
-
-
-def rows(data: list[Pairs], model: str, peers: bool) -> Iterator[list[str]]:
-    for label, method in {"Noisy": np.asarray, model: partial(o3d_denoise.denoise, model=model)}.items():
-        yield [label, *(f"{score(method, pairs):.2f}" for pairs in data)]  # type: ignore[arg-type]
-    for name in ("smooth_mls", "smooth_bilateral") * peers:
-        row = [f"Open3D `{name}`"]
-        for (count, noise), pairs in zip(COLUMNS, data, strict=True):
-            first = {"radius": 0.04 + 4 * noise, "max_nn": int(noise * 25 * count**0.5)}
-            first |= {"sigma_s": 0.03 + 2 * noise, "sigma_r": 4 * noise} if name == "smooth_bilateral" else {}
-            row.append(f"{best_of(name, first, pairs):.2f}")
-        yield row
+    if options.noisy:
+        yield row("Noisy", [np.asarray] * len(data))
+    for model in options.model:
+        yield row(f"`{model}`", [partial(o3d_denoise.denoise, model=model)] * len(data))
+    for name in options.peers:
+        yield row(
+            PEERS[name],
+            [best_peer(name, *column, cases) for column, cases in zip(columns, data, strict=True)],
+        )
+    for label, figures in published.ROWS[kind].items():
+        table = np.reshape(figures.split(), (len(punet.COUNTS), len(punet.LEVELS), 2))
+        pairs = (table[punet.COUNTS.index(count), punet.LEVELS.index(level)] for count, level in columns)
+        named = (dict(zip(("cd", "p2m"), pair, strict=True)) for pair in pairs)
+        yield [
+            f"{label}, published",
+            *(" / ".join(cell.get(name, "-") for name in options.metrics) for cell in named),
+        ]
 
 
 if __name__ == "__main__":
-    command = parser(__doc__, punet="the folder that holds PUNet/ and examples/")
-    command.add_argument(
-        "--no-peers", action="store_true", help="skip the slow search over Open3D's settings"
+    command = parser(__doc__, model=False, punet="the folder that holds PUNet/ and examples/")
+    option = command.add_argument
+    option("--model", nargs="*", default=["fast"], help="shipped models or ONNX files")
+    option("--noise", nargs="+", choices=punet.NOISES, default=punet.NOISES)
+    option("--points", nargs="+", type=int, choices=punet.COUNTS, default=punet.COUNTS)
+    option("--metrics", nargs="+", choices=METRICS, default=["cd", "p2m"], help="default: cd p2m")
+    option(
+        "--peers", nargs="*", choices=PEERS, default=list(PEERS), help="their settings are searched, slowly"
     )
-    options = command.parse_args()
-    header = ["", *(f"{count // 1000}K {100 * noise:g}%" for count, noise in COLUMNS)]
-    print_table(header, rows(list(columns(options.punet)), options.model, not options.no_peers))
+    option("--no-noisy", dest="noisy", action="store_false", help="leave out the row of the input")
+    arguments = command.parse_args()
+    chosen = [(count, level) for count in arguments.points for level in punet.LEVELS]
+    for noise in arguments.noise:
+        title = f"{noise.capitalize()}: {' / '.join(arguments.metrics)}"
+        print_table(
+            [title, *(f"{n // 1000}K {100 * level:g}%" for n, level in chosen)],
+            rows(noise, chosen, arguments),
+        )

@@ -14,24 +14,21 @@ def _parser() -> argparse.ArgumentParser:
     option(
         "--run", dest="folder", type=Path, required=True, help="folder for data, checkpoint and model.onnx"
     )
+    option("--model", help="fast (the default), light or heavy")
+    option(
+        "--set", dest="changes", nargs="+", default=[], metavar="NAME=VALUE", help="the network's settings"
+    )
     option("--minutes", type=float, help="the whole run's budget, over all resumes (default: 60)")
     option("--pause-after", type=float, metavar="MINUTES", help="save and stop this soon, to resume later")
-    option("--from", dest="start_from", metavar="MODEL", help="fine-tune 'fast' or an exported ONNX file")
+    option("--from", dest="start_from", metavar="MODEL", help="fine-tune a shipped model or an exported file")
     option("--exclude", nargs="*", default=[], metavar="NAME", help="meshes to leave out, without suffix")
     option("--generated", type=int, default=80, metavar="N", help="procedural shapes to add (default: 80)")
     option("--device", default="auto", help="auto, cpu, cuda or cuda:N")
-    # Not a power of two, whose strides would collide in the cache.
-    option(
-        "--crop",
-        type=int,
-        default=784,
-        metavar="N",
-        help="points in a crop; half hold twice as many (default: %(default)s)",
-    )
-    option("--batch", type=int, help="crops for each worker's step (default: 4 on a CPU, 128 on a GPU)")
+    option("--crop", type=int, metavar="N", help="points in a crop; half hold twice as many")
+    option("--batch", type=int, help="crops for each worker's step (default: 4 on a CPU)")
     option("--workers", type=int, help="processes on a CPU (default: one for each core)")
     option("--no-compile", dest="compile", action="store_false", help="slower, but needs no C++ compiler")
-    convert = commands.add_parser("convert", help="export a checkpoint to ONNX")
+    convert = commands.add_parser("convert", help="export our checkpoint, or the PD-LTS authors', to ONNX")
     convert.add_argument("checkpoint", type=Path)
     convert.add_argument("output", type=Path)
     return parser
@@ -40,8 +37,8 @@ def _parser() -> argparse.ArgumentParser:
 def main(arguments: list[str] | None = None) -> None:
     options = vars(_parser().parse_args(arguments))
     # After parsing, so that --help does not wait for PyTorch.
+    from export.checkpoints import network_from
     from export.training.run import Run
-    from export.training.trainer import network_from
 
     try:
         if options.pop("command") == "train":

@@ -2,22 +2,22 @@
 
 from collections.abc import Mapping
 from contextlib import nullcontext
+from typing import Any
 
 import torch
 
-from export.onnx_model import Round, network_from
-from o3d_denoise.denoising.fast import FastModel
-from o3d_denoise.denoising.loading import CPU_CAPACITY, on_gpu
+from export.onnx_model import graph_of, network_from
+from o3d_denoise.arrays import Resident
+from o3d_denoise.denoising.loading import on_cpu, on_gpu
+from o3d_denoise.denoising.model import Model
 from o3d_denoise.gpu.device import Gpu
-from o3d_denoise.ops.contract import Resident
-from o3d_denoise.ops.cpu import CpuOps
 
 
 class TorchNetwork:
     points = 1 << 24
 
-    def __init__(self, module: Round, gpu: Gpu | None) -> None:
-        self.rows = 1 << 19 if gpu else 4096
+    def __init__(self, module: torch.nn.Module, gpu: Gpu | None) -> None:
+        self.rows = 1 << 18 if gpu else 4096
         self._device = torch.device("cuda", gpu.index) if gpu else torch.device("cpu")
         self._stream = torch.cuda.ExternalStream(gpu.stream_handle, self._device) if gpu else None
         self._module = module.to(self._device)
@@ -27,13 +27,12 @@ class TorchNetwork:
             results = self._module(
                 *(torch.as_tensor(array, device=self._device) for array in inputs.values())
             )
+            results = results if isinstance(results, tuple) else (results,)
             for target, result in zip(outputs.values(), results, strict=True):
                 torch.as_tensor(target, device=self._device).copy_(result)
 
 
-def torch_model(model: str, gpu: Gpu | None) -> FastModel:
-    network = network_from(model)
-    runner = TorchNetwork(Round(network), gpu)
-    return (
-        on_gpu(gpu, runner, network.plan) if gpu else FastModel(CpuOps(), runner, network.plan, CPU_CAPACITY)
-    )
+def torch_model(model: str, gpu: Gpu | None) -> Model:
+    graph: Any = graph_of(network_from(model))
+    runner = TorchNetwork(graph.module, gpu)
+    return on_gpu(gpu, runner, graph.plan) if gpu else on_cpu(runner, graph.plan)

@@ -9,3 +9,4 @@ Array = NDArray[Any]
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
+Resident = Any  # an array in the memory of whichever device the operators use

@@ -37,10 +37,15 @@ def cleaned(ball):
 
 
 @pytest.fixture(scope="session")
-def scans():
-    folder = os.environ.get("O3D_DENOISE_SCANS")
+def scans(data):
+    return data / "scans"
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = os.environ.get("O3D_DENOISE_DATA")
     if not folder:
-        pytest.skip("needs the public scans listed in docs/development.md; set O3D_DENOISE_SCANS")
+        pytest.skip("needs the public data listed in docs/development.md; set O3D_DENOISE_DATA")
     return Path(folder)
 
 

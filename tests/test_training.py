@@ -11,13 +11,13 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 from shapes import noisy, off_cube, off_sphere, rms, sphere
 
-from export import onnx_model
+from export import onnx_model, recipes
 from export.__main__ import main
 from export.data import library, meshes, sampling
 from export.data.crops import CropSource
-from export.networks.fast import Fast, Settings
 from export.training import cpu_ops, tensor_ops
-from export.training.objective import Objective
+from export.training.fast_objective import FastObjective
+from export.training.matching import match
 from export.training.optimiser import Optimiser
 from o3d_denoise import denoise
 from o3d_denoise.models import locate
@@ -77,6 +77,13 @@ def test_compiled_operators_match_their_twins():
     apart = torch.cdist(points.double(), points.double())
     found = [apart.gather(2, ops.nearest(points, points, 17)) for ops in (cpu_ops, tensor_ops)]
     assert_allclose(*found, rtol=1e-3, atol=1e-5)
+    inputs = [torch.randn(shape, requires_grad=True) for shape in ((30, 9), (30, 9), (5, 9))]
+    table = torch.rand(30, 30).argsort()[:, :8]
+    largest = [ops.edge_maximum(*inputs[:2], table, inputs[2], 0.05) for ops in (cpu_ops, tensor_ops)]
+    torch.testing.assert_close(*largest)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(t.sin().sum(), inputs) for t in largest), atol=1e-4, rtol=0
+    )
     values, table = torch.randn(5, 40, requires_grad=True), torch.randint(40, (16, 40))
     taken = [ops.gather(values, table) for ops in (cpu_ops, tensor_ops)]
     assert torch.equal(*taken)
@@ -87,16 +94,14 @@ def test_compiled_operators_match_their_twins():
 def test_the_auction_is_nearly_optimal(ops):
     clean = 8 * sphere(600)
     points = noisy(clean, 0.6)
-    objective = Objective(Fast(Settings()), CPU)
-    objective.ops = ops
-    partner = objective.match(*(torch.tensor(p[None]).float() for p in (points, clean)))[0].numpy()
+    partner = match(*(torch.tensor(p[None]).float() for p in (points, clean)), ops)[0].numpy()
     costs = np.square(points[:, None] - clean).sum(-1)
     assert len(set(partner)) >= (600 if ops is cpu_ops else 594)
     assert costs[np.arange(600), partner].sum() < 1.05 * costs[linear_sum_assignment(costs)].sum()
 
 
 def test_the_network_turns_and_scales_with_its_input():
-    objective = Objective(onnx_model.network_from("fast"), CPU)
+    objective = FastObjective(onnx_model.network_from("fast"), CPU)
     points = torch.tensor(noisy(8 * sphere(700), 0.3)[None]).float()
     turn = 3 * torch.tensor(Rotation.from_rotvec([1, 2, 3]).as_matrix()).float()
     plain, turned = (objective.trail(p)[0][-1, 0].detach() for p in (points, points @ turn))
@@ -106,28 +111,52 @@ def test_the_network_turns_and_scales_with_its_input():
 def test_the_runtime_computes_what_training_did(monkeypatch):
     monkeypatch.setattr("o3d_denoise.ops.contract.NUDGE", 0)
     points = noisy(8 * sphere(700), 0.3)
-    trained = Objective(onnx_model.network_from("fast"), CPU).trail(torch.tensor(points[None]).float())[0][
-        -1, 0
-    ]
+    trained = FastObjective(onnx_model.network_from("fast"), CPU).trail(torch.tensor(points[None]).float())[
+        0
+    ][-1, 0]
     assert rms(denoise(points) - trained.detach().numpy()) < 0.03
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_a_few_steps_lower_the_loss(clouds, device):
+@pytest.mark.parametrize(
+    ("model", "changes"),
+    [
+        ("fast", ["levels=[0,1,0]", "searches=[2]"]),
+        ("light", ["layers=[2,1]", "noise_channels=4", "dense=false"]),
+        ("heavy", ["layers=[1]", "dynamic_graph=True"]),
+    ],
+)
+def test_a_few_steps_lower_the_loss(clouds, device, model, changes):
     torch.manual_seed(0)
-    network = Fast(Settings(levels=(0, 1, 0), searches=(2,))).to(device)
-    objective, optimiser = Objective(network, torch.device(device)), Optimiser(dict(network.weights))
+    network, device = recipes.fresh(model, changes).to(device), torch.device(device)
+    recipe, optimiser = recipes.RECIPES[network.kind], Optimiser(network)
+    objective = recipe.objective(network, device, False)
     objective.ops = tensor_ops
-    crops, losses = CropSource(clouds, 150, torch.device(device)).of_kind("even", 3), []
+    crops, losses = recipe.source(clouds, 150, device).of_kind("even", 3), []
     for _ in range(12):
-        network.zero_grad()
         losses.append(objective.loss(crops)[0])
-        losses[-1].backward()
-        for name, weight in network.weights.items():
-            optimiser.gradients[name] += weight.grad
+        gradients = torch.autograd.grad(losses[-1], list(network.parameters()), materialize_grads=True)
+        optimiser.gradients += torch.cat([gradient.flatten() for gradient in gradients])
         optimiser.step(1)
-        network.weights.load_state_dict(optimiser.weights)
-    assert losses[-1] < losses[0] - 0.1
+        network.load_state_dict(optimiser.named(optimiser.weights))
+    assert losses[-1] < losses[0] - (0.1 if model == "fast" else 0.005)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--model", "huge"], "--model must be one of fast, light, heavy"),
+        (["--model", "light", "--set", "depth=3"], "no setting 'depth', only modules"),
+        (["--model", "light", "--set", "dense=7"], "dense takes a value like true"),
+        (["--model", "light", "--set", "noise_channels=99"], "noise_channels must be 1 to 48"),
+        (["--model", "light", "--from", "fast"], "--from fixes the network"),
+    ],
+)
+def test_a_bad_choice_of_network_is_refused_before_any_work(tmp_path, options, cause):
+    trimesh.creation.box().export(tmp_path / "part.stl")
+    with pytest.raises(SystemExit, match=cause):
+        main(["train", str(tmp_path), "--run", str(tmp_path / "run"), *options])
+    assert not (tmp_path / "run").exists()
 
 
 def test_fine_tuning_pauses_resumes_and_exports_a_working_model(tmp_path, monkeypatch, ball, cleaned):
@@ -163,7 +192,7 @@ def test_fine_tuning_pauses_resumes_and_exports_a_working_model(tmp_path, monkey
     assert not np.array_equal(result, cleaned)
     assert rms(off_sphere(result)) < 0.3 * rms(off_sphere(ball))
     exported = onnx_model.network_from(str(tmp_path / "run" / "model.onnx"))
-    assert_array_equal(exported.weights["mix"].detach(), saved["state"]["averages.mix"])
+    assert_array_equal(exported.weights["mix"].detach(), saved["weights"]["weights.mix"])
 
 
 def test_training_names_a_file_that_is_no_mesh(tmp_path):

@@ -62,7 +62,10 @@ class CropSource:
         return Crops(*map(torch.cat, zip(*parts, strict=True)))
 
     def of_kind(self, kind: str, count: int, merged: int = 1) -> Crops:
-        crops = self.kinds[kind].make(count, merged * self.size)
+        return self._pairs(kind, count, merged * self.size)
+
+    def _pairs(self, kind: str, count: int, size: int) -> Crops:
+        crops = self.kinds[kind].make(count, size)
         return crops._replace(
             noisy=torch.where(self._chance(count, self.kinds[kind].clean_share), crops.clean, crops.noisy)
         )

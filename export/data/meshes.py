@@ -7,14 +7,14 @@ import trimesh
 from numpy.typing import NDArray
 from scipy.spatial import ConvexHull
 
+from o3d_denoise.io.meshes import read_triangles
+from o3d_denoise.metrics import unit_sphere
+
 Triangles = NDArray[np.float64]
 
 
 def load(path: Path) -> Triangles:
-    try:
-        triangles = np.asarray(trimesh.load_mesh(path, process=False).triangles)
-    except Exception as error:  # trimesh's parsers share no error type
-        raise ValueError(f"{path}: cannot be read as a mesh ({error})") from error
+    triangles = read_triangles(path)
     if not len(triangles) or not 0 < areas_and_normals(triangles)[0].sum() < np.inf:
         raise ValueError(f"{path}: has no faces with a finite area; training needs meshes")
     return triangles
@@ -27,8 +27,8 @@ def areas_and_normals(triangles: Triangles) -> tuple[NDArray[np.float64], NDArra
 
 
 def in_unit_sphere(triangles: Triangles) -> Triangles:
-    centred = triangles - (triangles.max((0, 1)) + triangles.min((0, 1))) / 2
-    return centred / np.linalg.norm(centred, axis=-1).max()
+    centre, radius = unit_sphere(triangles)
+    return (triangles - centre) / radius
 
 
 def generate(rng: np.random.Generator) -> Triangles:

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from export.networks import geometry
+from export.networks.base import Network, Tuning
 from export.networks.geometry import apply, dot, inner, root, total
 from o3d_denoise.denoising.plan import Plan
 
@@ -52,10 +53,11 @@ class State(NamedTuple):
         return cls(*packed.split([*STATE_SIZES, len(packed) - sum(STATE_SIZES)]))
 
 
-class Fast(nn.Module):
+class Fast(Network):
+    kind = "fast"
+
     def __init__(self, settings: Settings) -> None:
-        super().__init__()
-        self.settings = settings
+        super().__init__(settings)
         rounds, width, channels = len(settings.levels), settings.width, settings.channels
         gates = 2 * channels + 2 * CARRIED_CHANNELS + 6
 
@@ -81,6 +83,9 @@ class Fast(nn.Module):
         self.plan = Plan(
             settings.levels, settings.searches, settings.neighbours, sum(STATE_SIZES) + channels, width
         )
+
+    def tunings(self) -> dict[str, Tuning]:
+        return {f"weights.{name}": Tuning(True) for name in ("edge", "listen", "greet", "mix", "change")}
 
     def stacked(self) -> Weights:
         """Everything that differs between rounds, with the round as the first axis."""

@@ -25,6 +25,10 @@ def gather(values: Tensor, table: Tensor) -> Tensor:
     return _Gather.apply(values, table)  # type: ignore[no-untyped-call]
 
 
+def edge_maximum(own: Tensor, other: Tensor, table: Tensor, matrix: Tensor, slope: float) -> Tensor:
+    return _EdgeMaximum.apply(own, other, matrix, table, slope)  # type: ignore[no-untyped-call]
+
+
 def auction(costs: Tensor, candidates: Tensor) -> Tensor:
     return torch.from_numpy(_auction(_array(costs), _array(candidates)))
 
@@ -42,6 +46,63 @@ class _Gather(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
         return torch.from_numpy(_add(_array(gradients[0].flatten(1)), context.table, context.size)), None
+
+
+class _EdgeMaximum(torch.autograd.Function):
+    """Only the winning edge of each output has a gradient, so going back is far cheaper than forward."""
+
+    @staticmethod
+    def forward(context: Any, *inputs: Any) -> Tensor:
+        context.inputs = *map(_array, inputs[:-1]), np.float32(inputs[-1])
+        largest, context.winners = _edge_maximum(*context.inputs)
+        return torch.from_numpy(largest)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        found = _edge_gradients(*context.inputs, context.winners, _array(gradients[0]))
+        return *map(torch.from_numpy, found), None, None
+
+
+@_compiled
+def _edge_maximum(own: Array, other: Array, matrix: Array, table: Array, slope: float) -> tuple[Array, Array]:
+    (count, slots), (outputs, hidden) = table.shape, matrix.shape
+    largest, winners = np.empty((count, outputs), np.float32), np.empty((count, outputs), np.int32)
+    edges, products = np.empty((slots, hidden), np.float32), np.empty((slots, outputs), np.float32)
+    columns = np.ascontiguousarray(matrix.T)
+    for i in range(count):
+        here, best, winner = own[i], largest[i], winners[i]
+        for slot in range(slots):
+            there, edge = other[table[i, slot]], edges[slot]
+            for h in range(hidden):
+                value = here[h] + there[h]
+                edge[h] = max(value, slope * value)
+        np.dot(edges, columns, products)
+        best[:], winner[:] = -1e30, 0
+        for slot in range(slots):
+            row = products[slot]
+            for o in range(outputs):
+                winner[o] = np.int32(slot) if row[o] > best[o] else winner[o]
+                best[o] = max(best[o], row[o])
+    return largest, winners
+
+
+@_compiled
+def _edge_gradients(
+    own: Array, other: Array, matrix: Array, table: Array, slope: float, winners: Array, gradient: Array
+) -> tuple[Array, Array, Array]:
+    of_own, of_other, of_matrix = np.zeros_like(own), np.zeros_like(other), np.zeros_like(matrix)
+    for i in range(len(table)):
+        here, of_here = own[i], of_own[i]
+        for o in range(len(matrix)):
+            j, amount, row, of_row = table[i, winners[i, o]], gradient[i, o], matrix[o], of_matrix[o]
+            there, of_there = other[j], of_other[j]
+            for h in range(len(here)):
+                value = here[h] + there[h]
+                passed = amount if value > 0 else amount * slope
+                of_row[h] += passed * value
+                of_here[h] += passed * row[h]
+                of_there[h] += passed * row[h]
+    return of_own, of_other, of_matrix
 
 
 @_compiled

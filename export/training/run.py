@@ -12,15 +12,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from export import checkpoints, recipes
 from export.data import library
-from export.data.crops import CropSource
-from export.networks.fast import Fast, Settings
-from export.training.objective import Objective
-from export.training.trainer import Trainer, network_from
+from export.networks.base import Network
+from export.training.trainer import Trainer
 from o3d_denoise.io.atomic import replacing
+from o3d_denoise.io.meshes import SUFFIXES as MESH_SUFFIXES
 from o3d_denoise.parallel import core_count
 
-MESH_SUFFIXES = (".ply", ".obj", ".off", ".stl", ".glb")
 LIBRARY_FILES = ("training.npz", "held-out.npz")
 HELD_OUT_ONE_IN = 12
 FINE_TUNING_RATE = 0.3
@@ -30,6 +29,8 @@ DEFAULT_MINUTES = 60
 @dataclass
 class Run:
     folder: Path
+    model: str | None
+    changes: Sequence[str]
     meshes: Sequence[Path]
     exclude: Sequence[str]
     generated: int
@@ -37,13 +38,15 @@ class Run:
     pause_after: float | None
     start_from: str | None
     device: str
-    crop: int
+    crop: int | None
     batch: int | None
     workers: int | None
     compile: bool
 
     def train(self) -> None:
-        if not 64 <= self.crop <= library.FEWEST_POINTS // 2:
+        if self.start_from and (self.model or self.changes):
+            raise ValueError("--from fixes the network, so it goes with neither --model nor --set")
+        if self.crop is not None and not 64 <= self.crop <= library.FEWEST_POINTS // 2:
             raise ValueError(f"--crop must be from 64 to {library.FEWEST_POINTS // 2}, got {self.crop}")
         if (
             min(
@@ -67,41 +70,40 @@ class Run:
         torch.set_flush_denormal(True)
         is_resumed = all((self.folder / name).exists() for name in LIBRARY_FILES)
         meshes = find_meshes(self.meshes, self.exclude) if self.meshes or not is_resumed else []
-        minutes, start_from = self._recall(meshes, is_resumed)
-        checkpoint = self.folder / "checkpoint.pt"
-        network = network_from(checkpoint) if checkpoint.exists() else self._first_network(start_from)
-        training, held_out = (CropSource(clouds, self.crop, device) for clouds in self._libraries(meshes))
-        objective = Objective(network.to(device), device, self.compile)
-        trainer = Trainer(objective, training, self.batch or (4 if device.type == "cpu" else 128), checkpoint)
-        rate = FINE_TUNING_RATE if start_from else 1
-        trainer.train(held_out, 60 * minutes, 60 * (self.pause_after or math.inf), rate, workers)
+        record, checkpoint = self._record(meshes, is_resumed), self.folder / "checkpoint.pt"
+        network = checkpoints.network_from(checkpoint) if checkpoint.exists() else _first_network(record)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with replacing(self.folder / "run.json") as stream:
+            stream.write(json.dumps(record, indent=1).encode())
+        recipe = recipes.RECIPES[network.kind]
+        crop, batch = (
+            self.crop or recipe.crop,
+            self.batch or (4 if device.type == "cpu" else recipe.gpu_batch),
+        )
+        training, held_out = (recipe.source(clouds, crop, device) for clouds in self._libraries(meshes))
+        trainer = Trainer(
+            recipe.objective(network.to(device), device, self.compile), training, batch, checkpoint
+        )
+        rate = FINE_TUNING_RATE if record["from"] else 1
+        trainer.train(held_out, 60 * record["minutes"], 60 * (self.pause_after or math.inf), rate, workers)
         from export import onnx_model
 
         onnx_model.export(network.cpu(), self.folder / "model.onnx")
         print(f"Wrote {self.folder / 'model.onnx'}")
 
-    def _recall(self, meshes: Sequence[Path], is_resumed: bool) -> tuple[float, str | None]:
+    def _record(self, meshes: Sequence[Path], is_resumed: bool) -> dict[str, Any]:
         """The run's budget and first model, which a resume need not repeat."""
         file = self.folder / "run.json"
         names = sorted(mesh.name for mesh in meshes)
-        record: dict[str, Any] = {"meshes": names, "from": self.start_from, "minutes": DEFAULT_MINUTES}
+        asked = {"meshes": names, "from": self.start_from, "model": self.model, "set": list(self.changes)}
+        record: dict[str, Any] = {**asked, "minutes": DEFAULT_MINUTES}
         if is_resumed and file.exists():
             record = json.loads(file.read_bytes())
-            if names and names != record["meshes"]:
-                raise ValueError(f"{self.folder}: holds a run on other meshes; give this one a new folder")
-        record["minutes"] = self.minutes or record["minutes"]
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with replacing(file) as stream:
-            stream.write(json.dumps(record, indent=1).encode())
-        return record["minutes"], record["from"]
-
-    def _first_network(self, start_from: str | None) -> Fast:
-        torch.manual_seed(0)
-        if start_from:
-            from export import onnx_model
-
-            return onnx_model.network_from(start_from)
-        return Fast(Settings())
+            for key, value in asked.items():
+                if value and value != record[key]:
+                    other = "on other meshes" if key == "meshes" else f"with another --{key}"
+                    raise ValueError(f"{self.folder}: holds a run {other}; give this one a new folder")
+        return record | {"minutes": self.minutes or record["minutes"]}
 
     def _libraries(self, meshes: Sequence[Path]) -> list[library.Library]:
         files = [self.folder / name for name in LIBRARY_FILES]
@@ -113,6 +115,15 @@ class Run:
                 with replacing(file) as stream:
                     np.savez(stream, **library.build(paths, generated, seed))  # type: ignore[arg-type]
         return [dict(np.load(file)) for file in files]
+
+
+def _first_network(record: dict[str, Any]) -> Network:
+    torch.manual_seed(0)
+    if record["from"]:
+        from export import onnx_model
+
+        return onnx_model.network_from(record["from"])
+    return recipes.fresh(record["model"] or "fast", record["set"])
 
 
 def find_meshes(places: Sequence[Path], exclude: Sequence[str]) -> list[Path]:

@@ -1,5 +1,7 @@
 """The operators that training needs, in plain PyTorch for any device."""
 
+from functools import reduce
+
 import torch
 from torch import Tensor
 
@@ -10,12 +12,27 @@ BIDDING_ROUNDS = 200
 
 def nearest(queries: Tensor, points: Tensor, count: int) -> Tensor:
     """(B, Q, count): for queries (B, Q, 3), the nearest of points (B, N, 3), nearest first."""
+    if torch.onnx.is_in_onnx_export() and points.shape[2] == 3:
+        # Differences are exact where the usual product is not, and ties decide the graph.
+        across, along = queries.split(1, 2), points.transpose(1, 2).split(1, 1)
+        x, y, z = (a - b for a, b in zip(across, along, strict=True))
+        return (x * x + y * y + z * z).topk(count, largest=False, sorted=False).indices
+    if torch.onnx.is_in_onnx_export():
+        squared = (points * points).sum(2)[:, None] - 2 * queries @ points.transpose(1, 2)
+        return squared.topk(count, largest=False, sorted=False).indices
     return torch.cdist(queries.detach(), points.detach()).topk(count, largest=False).indices
 
 
 def gather(values: Tensor, table: Tensor) -> Tensor:
     """(C, K, N): the columns of values (C, N) that the table (K, N) lists."""
     return values.index_select(1, table.flatten()).view(len(values), *table.shape)
+
+
+def edge_maximum(own: Tensor, other: Tensor, table: Tensor, matrix: Tensor, slope: float) -> Tensor:
+    """(N, O): the largest of matrix (O, H) times leaky(own[i] + other[j]), over the j in table (N, K)."""
+    # A few slots at a time stay in a core's cache, which ONNX Runtime needs.
+    edges = (torch.nn.functional.leaky_relu(own + other[slots], slope) for slots in table.t().chunk(4))
+    return reduce(torch.maximum, (torch.nn.functional.linear(e, matrix).amax(0) for e in edges)).float()
 
 
 def auction(costs: Tensor, candidates: Tensor) -> Tensor:

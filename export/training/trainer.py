@@ -4,28 +4,18 @@ import multiprocessing
 import os
 import signal
 import time
-from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from export.data.crops import CropSource
-from export.networks.fast import Fast, Settings
-from export.training.objective import Objective
+from export import checkpoints
+from export.training.objective import Objective, Source
 from export.training.optimiser import Optimiser
-from o3d_denoise.io.atomic import replacing
 
-CHECKPOINT_FORMAT = 1
 WARM_UP_STEPS = 100
 REPORT_SECONDS = 240
 VALIDATION_CROPS = {"even": 160, "other": 24}
-
-
-def network_from(checkpoint: Path) -> Fast:
-    saved = torch.load(checkpoint, "cpu", weights_only=True)
-    network = Fast(Settings(**saved["settings"]))
-    network.weights.load_state_dict({name: saved["state"][f"averages.{name}"] for name in network.weights})
-    return network
 
 
 class Trainer:
@@ -34,19 +24,19 @@ class Trainer:
     It steps once it holds as many as there are workers, so no gradient is much over a step old.
     """
 
-    def __init__(self, objective: Objective, crops: CropSource, batch: int, checkpoint: Path) -> None:
+    def __init__(self, objective: Objective[Any], crops: Source, batch: int, checkpoint: Path) -> None:
         self.objective, self.crops, self.batch, self.checkpoint = objective, crops, batch, checkpoint
-        self.weights = dict(objective.network.weights.items())
-        self.optimiser = Optimiser(self.weights)
+        self.weights = list(objective.network.parameters())
+        self.optimiser = Optimiser(objective.network)
         self.seconds, self.crops_seen = 0.0, torch.zeros((), dtype=torch.int64)
         self._lock = multiprocessing.Lock()
         if checkpoint.exists():
-            saved = torch.load(checkpoint, "cpu", weights_only=True)
+            saved = checkpoints.read(checkpoint)
             self.seconds = saved["seconds"]
             for name, tensor in self._state().items():
                 tensor.copy_(saved["state"][name])
 
-    def train(self, held_out: CropSource, budget: float, pause: float, rate: float, workers: int) -> None:
+    def train(self, held_out: Source, budget: float, pause: float, rate: float, workers: int) -> None:
         """Until `budget` seconds are spent in all, or `pause` seconds now, or an interrupt comes."""
         torch.manual_seed(0)
         self._validation = {
@@ -56,9 +46,9 @@ class Trainer:
             ]
             for kind in held_out.kinds
         }
+        self._budget, self._rate, self._workers = budget, rate, workers
         self._find_gradients()  # compiles once, before the clock starts and the workers fork
-        self._start, self._budget = time.time() - self.seconds, budget
-        self._rate, self._workers = rate, workers
+        self._start = time.time() - self.seconds
         self._end = torch.tensor(min(budget, self.seconds + pause))
         if workers > 1:
             for tensor in (*self._state().values(), self._end):
@@ -94,33 +84,31 @@ class Trainer:
 
     def _find_gradients(self) -> None:
         self._fetch(self.optimiser.weights)
-        self.objective.network.zero_grad()
-        self.objective.loss(self.crops.mixed(self.batch))[0].backward()
-        torch.nn.utils.clip_grad_norm_(self.weights.values(), 1.0)
+        self.objective.progress = self.seconds / self._budget
+        loss = self.objective.loss(self.crops.mixed(self.batch))[0]
+        parts = torch.autograd.grad(loss, self.weights, materialize_grads=True)
+        gradient = torch.cat([part.flatten() for part in parts]).nan_to_num(0, 0, 0)
+        self._gradient = gradient / gradient.norm().clamp(min=1)
 
     def _contribute(self) -> None:
-        for name, weight in self.weights.items():
-            if weight.grad is not None:
-                self.optimiser.gradients[name] += weight.grad.nan_to_num(0, 0, 0)
+        self.optimiser.gradients += self._gradient
         if self.crops_seen.add_(self.batch) // self.batch % self._workers == 0:
             warm_up = (int(self.optimiser.steps) + 1) / WARM_UP_STEPS
             decay = 1.1 * max(0, 1 - self.seconds / self._budget) + 0.003
             self.optimiser.step(self._rate * min(warm_up, decay, 1))
 
-    def _fetch(self, source: dict[str, torch.Tensor]) -> None:
+    def _fetch(self, source: torch.Tensor) -> None:
         with self._lock, torch.no_grad():
-            for name, weight in self.weights.items():
-                weight.copy_(source[name])
+            torch._foreach_copy_(self.weights, list(self.optimiser.named(source).values()))
 
     def _state(self) -> dict[str, torch.Tensor]:
         return {**self.optimiser.state(), "crops_seen": self.crops_seen}
 
     def _save_and_report(self) -> None:
-        settings = asdict(self.objective.network.settings)
-        with self._lock, replacing(self.checkpoint) as file:
-            saved = {"format": CHECKPOINT_FORMAT, "settings": settings, "seconds": self.seconds}
-            torch.save({**saved, "state": self._state()}, file)
         self._fetch(self.optimiser.averages)
+        with self._lock:
+            checkpoints.write(self.checkpoint, self.objective.network, self.seconds, self._state())
+        self.objective.progress = 1
         scores = [
             f"{kind} {sum(float(self.objective.loss(crops)[1]) for crops in batches) / len(batches):.3f}"
             for kind, batches in self._validation.items()

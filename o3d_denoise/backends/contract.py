@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Protocol
 
-from o3d_denoise.ops.contract import Resident
+from o3d_denoise.arrays import Resident
 
 
 class Network(Protocol):

@@ -27,8 +27,8 @@ def for_engine(model: bytes, precision: str) -> bytes:
             nodes.append(
                 helper.make_node("ReduceSum", [node.input[1], "first_axis"], node.output, keepdims=1)
             )
-        elif node.op_type == "MatMul" and node.input[0] in weights and precision == "float16":
-            nodes.extend(_in_half(node))
+        elif node.op_type == "MatMul" and weights.intersection(node.input) and precision == "float16":
+            nodes.extend(_in_half(node, weights))
         else:
             nodes.append(node)
     constants = {
@@ -47,10 +47,11 @@ def _is_ones(tensor: TensorProto) -> bool:
     return bool((numpy_helper.to_array(tensor) == 1).all())
 
 
-def _in_half(product: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
-    (weight, values), (result,) = product.input, product.output
-    yield helper.make_node("Clip", [values, "half_low", "half_high"], [f"{result}.clipped"])
-    yield helper.make_node("Cast", [weight], [f"{result}.a"], to=TensorProto.FLOAT16)
-    yield helper.make_node("Cast", [f"{result}.clipped"], [f"{result}.b"], to=TensorProto.FLOAT16)
+def _in_half(product: onnx.NodeProto, weights: set[str]) -> Iterator[onnx.NodeProto]:
+    (result,) = product.output
+    for side, name in zip("ab", product.input, strict=True):
+        if name not in weights:
+            yield helper.make_node("Clip", [name, "half_low", "half_high"], [name := f"{result}.clipped"])
+        yield helper.make_node("Cast", [name], [f"{result}.{side}"], to=TensorProto.FLOAT16)
     yield helper.make_node("MatMul", [f"{result}.a", f"{result}.b"], [f"{result}.half"])
     yield helper.make_node("Cast", [f"{result}.half"], [result], to=TensorProto.FLOAT)

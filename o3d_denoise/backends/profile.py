@@ -4,12 +4,14 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from o3d_denoise.denoising.plan import PATCH_POINTS
+
 LIMITS = {"rows": (64, 1 << 20), "points": (4096, 1 << 24), "workspace_mib": (16, 1 << 20)}
 
 
 @dataclass(frozen=True)
 class Profile:
-    """`rows` and `points` bound the model's dynamic dimensions of the same names."""
+    """`rows`, `points` and `patches` bound the model's dynamic dimensions of the same names."""
 
     rows: int = 32_768
     points: int = 4_194_304
@@ -20,6 +22,10 @@ class Profile:
             low, high = LIMITS[name]
             if not (isinstance(value, int) and low <= value <= high):
                 raise ValueError(f"{name} must be a whole number from {low:,} to {high:,}, got {value!r}")
+
+    @property
+    def patches(self) -> int:
+        return max(1, self.rows // PATCH_POINTS)
 
     @classmethod
     def read(cls, path: Path) -> "Profile":

@@ -30,6 +30,18 @@ def _parser() -> argparse.ArgumentParser:
     option("-q", "--quiet", action="store_true", help="show no progress and no summary")
     _model_options(option, "auto")
 
+    option = _command(commands, "evaluate", "measure a cloud against a clean cloud or a mesh").add_argument
+    option("result", metavar="RESULT", type=Path, help="the cloud to score")
+    option(
+        "--reference",
+        metavar="CLOUD_OR_MESH",
+        type=Path,
+        action="append",
+        required=True,
+        help="a cloud, or a PLY, OBJ, OFF, STL or GLB mesh; give it twice for one of each",
+    )
+    option("--json", action="store_true", help="print one JSON object")
+
     option = _command(
         commands, "demo", "clean a noisy shape, and save a before-and-after picture"
     ).add_argument
@@ -66,7 +78,7 @@ def _command(commands: Any, name: str, about: str) -> argparse.ArgumentParser:
 
 
 def _model_options(option: Callable[..., object], device: str, with_folder: bool = True) -> None:
-    option("--model", default="fast", help="'fast' (default), or an ONNX file that you trained")
+    option("--model", default="fast", help="'fast' (default), 'light', or an ONNX file")
     option(
         "--device",
         default=device,

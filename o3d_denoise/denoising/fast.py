@@ -1,37 +1,27 @@
 """Runs a `fast` model's rounds on one tile, on any device."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from o3d_denoise.backends.contract import Network
+from o3d_denoise.arrays import Resident
 from o3d_denoise.denoising.graphs import Graphs
+from o3d_denoise.denoising.model import Model
 from o3d_denoise.denoising.plan import INPUTS, OUTPUTS, Plan
-from o3d_denoise.ops.contract import Ops, Resident
-
-_FIXED_BYTES = 1 << 20
 
 
-@dataclass
-class FastModel:
-    ops: Ops
-    network: Network
+class FastModel(Model):
     plan: Plan
-    capacity: int  # the most points that it takes at once
 
-    def job(self, points: int) -> AbstractContextManager[None]:
-        return self.ops.job(job_bytes(self.plan, points))
+    def bytes_a_point(self) -> int:
+        plan, searches = self.plan, 1 + len(self.plan.searches)
+        tables = 2 * searches + max(plan.levels) + sum(map(bool, plan.levels))
+        return 4 * plan.neighbours * tables + 8 * (plan.state_size + plan.feature_size) + 24 * searches + 200
 
     def run(
         self, points: Resident, advance: Callable[[float], object]
     ) -> tuple[Resident, Resident, Resident]:
-        """For distinct points in spatial order: their new places, last neighbours and first spacings.
-
-        `advance` is told each share of the work that is done.
-        """
         ops, plan = self.ops, self.plan
         table, distances = ops.nearest(points, plan.neighbours, nudged=True)
         unit, strays = ops.local_unit(table, distances), ops.strays(table, distances)
@@ -66,11 +56,3 @@ class FastModel:
         )
         values = (number, old[0], *inputs, self.ops.columns(table, rows))
         self.network.run(dict(zip(INPUTS, values, strict=True)), dict(zip(OUTPUTS, outputs, strict=True)))
-
-
-def job_bytes(plan: Plan, points: int) -> int:
-    """The most device memory that the whole pipeline needs, apart from the network's own."""
-    searches = 1 + len(plan.searches)
-    tables = 2 * searches + max(plan.levels) + np.count_nonzero(plan.levels)
-    each = 4 * plan.neighbours * tables + 8 * (plan.state_size + plan.feature_size) + 24 * searches + 200
-    return int(each * points + _FIXED_BYTES)

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from o3d_denoise.arrays import Resident
 from o3d_denoise.denoising.plan import Plan
-from o3d_denoise.ops.contract import Resident
 
 
 class Graphs:

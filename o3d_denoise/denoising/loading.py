@@ -10,12 +10,15 @@ import numpy as np
 from o3d_denoise.arrays import Floats
 from o3d_denoise.backends.contract import Network
 from o3d_denoise.backends.onnx_runtime import OnnxNetwork
-from o3d_denoise.denoising.fast import FastModel, job_bytes
+from o3d_denoise.denoising.fast import FastModel
+from o3d_denoise.denoising.model import Model
 from o3d_denoise.denoising.options import Options
+from o3d_denoise.denoising.patched import PatchedModel
 from o3d_denoise.denoising.pipeline import denoise_arrays
-from o3d_denoise.denoising.plan import Plan
+from o3d_denoise.denoising.plan import PatchPlan, Plan
 from o3d_denoise.gpu import device, requirements
 from o3d_denoise.models import locate
+from o3d_denoise.models.metadata import plan_from
 from o3d_denoise.ops.cpu import CpuOps
 from o3d_denoise.ops.cuda import CudaOps
 
@@ -24,25 +27,25 @@ CPU_CAPACITY = 600_000
 TOLERANCE = 0.1
 
 
-def load(options: Options) -> FastModel:
+def load(options: Options) -> Model:
     """Networks are loaded once, and again only if their file changes. Memory for jobs is not shared."""
     path = locate(options.model).resolve()
     file = path, path.stat().st_mtime_ns
-    on_cpu = FastModel(CpuOps(), *_cpu_network(*file), CPU_CAPACITY)
+    reference = on_cpu(*_cpu_network(*file))
     if options.device_kind == "cpu" or (options.device_kind == "auto" and requirements.first_gap()):
-        return on_cpu
+        return reference
     try:
         gpu = usable_gpu(options.gpu_index)
         folder = Path(options.engines).resolve() if options.engines else None
         network = _verified_engine(*file, gpu, options.precision, folder)
         if isinstance(network, RuntimeError):
             raise network.with_traceback(None)
-        return on_gpu(gpu, network, on_cpu.plan)
+        return on_gpu(gpu, network, reference.plan)
     except RuntimeError as error:
         if options.device_kind == "cuda":
             raise RuntimeError(f"cannot use device {options.device!r}: {error}") from error
         warnings.warn(f"using the CPU, because the GPU path failed: {error}", stacklevel=2)
-        return on_cpu
+        return reference
 
 
 def usable_gpu(index: int) -> device.Gpu:
@@ -51,12 +54,17 @@ def usable_gpu(index: int) -> device.Gpu:
     return device.open_gpu(index)
 
 
-def on_gpu(gpu: device.Gpu, network: Network, plan: Plan) -> FastModel:
+def on_cpu(network: Network, plan: Plan | PatchPlan) -> Model:
+    return (FastModel if isinstance(plan, Plan) else PatchedModel)(CpuOps(), network, plan, CPU_CAPACITY)
+
+
+def on_gpu(gpu: device.Gpu, network: Network, plan: Plan | PatchPlan) -> Model:
     """A power of two as the capacity keeps the tiles the same while free memory wavers."""
-    fits = 0.6 * gpu.free_bytes() / job_bytes(plan, 1 << 20) * (1 << 20)
+    model = on_cpu(network, plan)
+    fits = 0.6 * gpu.free_bytes() / model.bytes_a_point()
     if fits < 4096:
         raise RuntimeError(f"{gpu.name} has too little free memory")
-    return FastModel(CudaOps(gpu), network, plan, min(network.points, 1 << int(np.log2(fits))))
+    return replace(model, ops=CudaOps(gpu), capacity=min(network.points, 1 << int(np.log2(fits))))
 
 
 def trial_cloud(count: int) -> tuple[Floats, float]:
@@ -67,7 +75,7 @@ def trial_cloud(count: int) -> tuple[Floats, float]:
     return points + rng.normal(0, noise, points.shape), noise
 
 
-def disagreement(first: FastModel, second: FastModel, count: int = 3000) -> float:
+def disagreement(first: Model, second: Model, count: int = 3000) -> float:
     """The RMS difference of two models' results on a trial cloud, as a share of its noise."""
     points, noise = trial_cloud(count)
     a, b = (denoise_arrays(model, points, None, Options(progress=False))[0] for model in (first, second))
@@ -75,10 +83,10 @@ def disagreement(first: FastModel, second: FastModel, count: int = 3000) -> floa
 
 
 @lru_cache(maxsize=4)
-def _cpu_network(path: Path, modified: int) -> tuple[Network, Plan]:
+def _cpu_network(path: Path, modified: int) -> tuple[Network, Plan | PatchPlan]:
     try:
         network = OnnxNetwork(path.read_bytes())
-        return network, Plan.from_metadata(network.metadata)
+        return network, plan_from(network.metadata, Plan, PatchPlan)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
 
@@ -90,11 +98,11 @@ def _verified_engine(
     """A failure is returned and so remembered, which spares every later call a build that fails."""
     from o3d_denoise.backends import engine_store
 
-    on_cpu = FastModel(CpuOps(), *_cpu_network(path, modified), CPU_CAPACITY)
+    reference = on_cpu(*_cpu_network(path, modified))
     try:
         network = engine_store.load(path, precision, gpu, folder)
-        trial = replace(on_cpu, ops=CudaOps(gpu), network=network, capacity=network.points)
-        difference = disagreement(trial, on_cpu)
+        trial = replace(reference, ops=CudaOps(gpu), network=network, capacity=network.points)
+        difference = disagreement(trial, reference)
         trial.ops.close()
         if not difference < TOLERANCE:
             raise RuntimeError(

@@ -5,11 +5,11 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from o3d_denoise.arrays import Floats
-from o3d_denoise.denoising.fast import FastModel
+from o3d_denoise.arrays import Floats, Resident
+from o3d_denoise.denoising.model import Model
 from o3d_denoise.denoising.options import Options
 from o3d_denoise.denoising.tiling import tiles
-from o3d_denoise.ops.contract import Resident, Surface, sample_stride
+from o3d_denoise.ops.contract import Surface, sample_stride
 from o3d_denoise.ops.cpu import CpuOps
 from o3d_denoise.progress import progress_bar
 
@@ -32,7 +32,7 @@ class Summary:
 
 
 def denoise_arrays(
-    model: FastModel, points: Floats, normals: Floats | None, options: Options
+    model: Model, points: Floats, normals: Floats | None, options: Options
 ) -> tuple[Floats, Floats | None, Summary]:
     """New points and normals (N, 3), in float64. Neither input is changed."""
     points = np.array(points, np.float64, order="C")
@@ -53,9 +53,7 @@ def denoise_arrays(
     return points, normals, summary
 
 
-def denoise_in_place(
-    model: FastModel, points: Resident, normals: Resident | None, options: Options
-) -> Summary:
+def denoise_in_place(model: Model, points: Resident, normals: Resident | None, options: Options) -> Summary:
     """For float64 arrays on the model's device and within its capacity, inside a job."""
     distinct, places = model.ops.distinct(points)
     if len(distinct) < FEWEST_POINTS:
@@ -66,7 +64,7 @@ def denoise_in_place(
     return summary
 
 
-def _denoise_in_tiles(model: FastModel, points: Floats, normals: Floats | None, options: Options) -> Summary:
+def _denoise_in_tiles(model: Model, points: Floats, normals: Floats | None, options: Options) -> Summary:
     """The host keeps the cloud, and the model's device sees one tile at a time."""
     host, ops, summaries = CpuOps(), model.ops, []
     distinct, places = host.distinct(points)
@@ -90,7 +88,7 @@ def _denoise_in_tiles(model: FastModel, points: Floats, normals: Floats | None, 
 
 
 def _find_surface(
-    model: FastModel,
+    model: Model,
     points: Resident,
     with_normals: bool,
     options: Options,

@@ -6,14 +6,13 @@ Tables are (K, N): column i lists the neighbours of point i. Points are (N, 3) f
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from o3d_denoise.arrays import Array, Floats
-
-Resident = Any  # an array in the memory of whichever device the operators use
+from o3d_denoise.arrays import Array, Floats, Resident
+from o3d_denoise.ops.patches import PatchOps
 
 LARGEST_COORDINATE = 1e30  # files mark missing points with values near float32's limit
 FARTHEST = 1e12  # in spacings; keeps the squares of a stray's edges within float32
@@ -37,12 +36,15 @@ class Surface:
     fitted: Resident | None  # from `fit_normals`, if normals or moves along them are wanted
 
 
-class Ops(Protocol):
+class Ops(PatchOps, Protocol):
     def job(self, size: int) -> AbstractContextManager[None]:
         """Encloses all other calls. Their arrays, `size` bytes at most, last until it ends."""
 
     def close(self) -> None:
         """Frees the memory that jobs reuse."""
+
+    def scratch(self) -> AbstractContextManager[None]:
+        """The arrays that are made inside last only until it ends."""
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> Resident: ...
 

@@ -10,18 +10,22 @@ from o3d_denoise.arrays import Array, Floats, Indices, Mask
 from o3d_denoise.denoising.plan import ANCHOR, MOVED, OFFSET, UNIT
 from o3d_denoise.ops import contract, graph
 from o3d_denoise.ops.contract import FARTHEST, Surface, sample_stride
+from o3d_denoise.ops.cpu_patches import CpuPatchOps
 from o3d_denoise.ops.distinct import distinct_rows
 from o3d_denoise.ops.neighbours import NeighbourIndex
 from o3d_denoise.ops.normals import fit_normals
 from o3d_denoise.parallel import map_chunks
 
 
-class CpuOps:
+class CpuOps(CpuPatchOps):
     def job(self, size: int) -> AbstractContextManager[None]:
         return nullcontext()
 
     def close(self) -> None:
         """NumPy frees each array by itself."""
+
+    def scratch(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         return np.zeros(shape, dtype)

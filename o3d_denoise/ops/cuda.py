@@ -1,78 +1,18 @@
 """The operators of `contract`, as kernels on one GPU's stream."""
 
-import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
-
 import numpy as np
-from numpy.typing import DTypeLike
 
-from o3d_denoise.arrays import Array, Floats
-from o3d_denoise.gpu.device import Argument, Gpu
-from o3d_denoise.gpu.memory import ALIGNMENT, Arena, DeviceArray
+from o3d_denoise.arrays import Floats
+from o3d_denoise.gpu.memory import DeviceArray
 from o3d_denoise.ops import contract, kernels
-from o3d_denoise.ops.contract import Surface, sample_stride
-
-Frame = tuple[float, float, float, float]  # a centre and a zoom
+from o3d_denoise.ops.contract import Surface
+from o3d_denoise.ops.cuda_base import power_of_two
+from o3d_denoise.ops.cuda_patches import CudaPatchOps
 
 _SUM_GROUP = 64
-_WIDEST_FRAME = 2.0**24  # in typical distances from the centre; beyond it the curve would be too coarse
 
 
-class CudaOps:
-    def __init__(self, gpu: Gpu) -> None:
-        self.gpu, self._size = gpu, 0
-        self._release: Callable[[], object] = lambda: None
-
-    @contextmanager
-    def job(self, size: int) -> Iterator[None]:
-        with self.gpu.active():
-            if size > self._size:
-                self.close()
-                block = self.gpu.allocate(size)
-                self._address, self._size = int(block), size
-                self._release = weakref.finalize(self, _free, self.gpu, block)
-            self._arena = Arena(self._address, self._size)
-            self._frame: Frame | None = None
-            try:
-                yield
-            finally:
-                self.gpu.synchronize()
-
-    def close(self) -> None:
-        with self.gpu.active():
-            self._release()
-            self._size = 0
-
-    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> DeviceArray:
-        array = self._arena.empty(shape, dtype)
-        self.gpu.clear(array)
-        return array
-
-    def upload(self, array: Array) -> DeviceArray:
-        target = self._arena.empty(array.shape, array.dtype)
-        self.gpu.upload(np.ascontiguousarray(array), target)
-        return target
-
-    def download(self, array: DeviceArray, into: Array | None = None) -> Array:
-        target = np.empty(array.shape, array.dtype) if into is None else into
-        self.gpu.download(array, target)
-        return target
-
-    def sample(self, array: DeviceArray) -> Array:
-        stride = sample_stride(len(array))
-        with self._arena.scratch():
-            taken = self._arena.empty((-(-len(array) // stride), *array.shape[1:]), array.dtype)
-            self._launch("take_rows", taken.nbytes // 4, array, array.row_bytes // 4, stride, taken)
-            return self.download(taken)
-
-    def for_chunks(self, work: Callable[[slice], None], total: int, size: int) -> None:
-        size -= size % (ALIGNMENT // 4)  # so that every chunk of float32 rows is aligned
-        for start in range(0, total, size):
-            with self._arena.scratch():
-                work(slice(start, min(start + size, total)))
-
+class CudaOps(CudaPatchOps):
     def columns(self, table: DeviceArray, rows: slice) -> DeviceArray:
         (slots, count), width = table.shape, rows.stop - rows.start
         if width == count:
@@ -82,7 +22,7 @@ class CudaOps:
         return part
 
     def distinct(self, points: DeviceArray) -> tuple[DeviceArray, DeviceArray]:
-        count, frame, padded = len(points), self._frame_of(points), _power_of_two(max(len(points), 8))
+        count, frame, padded = len(points), self._frame_of(points), power_of_two(max(len(points), 8))
         distinct, places = self._arena.empty(points.shape, np.float64), self._arena.empty((count,), np.int32)
         with self._arena.scratch():
             keys, rows, firsts = (self._arena.empty((padded,), kind) for kind in ("u8", "i4", "i4"))
@@ -98,16 +38,10 @@ class CudaOps:
     def nearest(
         self, points: DeviceArray, count: int, nudged: bool = False
     ) -> tuple[DeviceArray, DeviceArray]:
-        size, frame = len(points), self._frame_of(points)
-        leaves = _power_of_two(-(-size // kernels.LEAF_POINTS))
+        size = len(points)
         table, distances = (self._arena.empty((count, size), kind) for kind in ("i4", "f4"))
         with self._arena.scratch():
-            split, boxes = self._arena.empty((size, 6), "f4"), self._arena.empty((2 * leaves, 12), "f4")
-            self._launch("split_points", size, points, *frame, split)
-            self._launch("box_leaves", leaves, split, size, boxes)
-            for level in range(1, leaves.bit_length()):
-                self._launch("box_level", leaves >> level, boxes)
-            arguments = split, boxes, leaves, int(nudged), frame[3], table, distances
+            arguments = *self._tree(points), int(nudged), self._frame_of(points)[3], table, distances
             self.gpu.launch(kernels.source(count), "find_nearest", size, *arguments)
         return table, distances
 
@@ -152,17 +86,6 @@ class CudaOps:
         how = float(strength), int(bool(along_normals)), *self._frame_of(points)
         self._launch("apply_moves", len(points), points, normals, places, *found, *how)
 
-    def _launch(self, name: str, threads: int, *arguments: Argument) -> None:
-        self.gpu.launch(kernels.source(), name, threads, *arguments)
-
-    def _filled(
-        self, name: str, threads: int, shape: tuple[int, ...], dtype: str, *arguments: Argument
-    ) -> DeviceArray:
-        """Launches a kernel whose last parameter is its result."""
-        result = self._arena.empty(shape, dtype)
-        self._launch(name, threads, *arguments, result)
-        return result
-
     def _mean(self, distances: DeviceArray) -> DeviceArray:
         slots, count = distances.shape
         return self._filled("neighbour_mean", count, (count,), "f4", distances, None, slots)
@@ -178,23 +101,3 @@ class CudaOps:
         if groups > 1:
             self._accumulate(totals)
             self._launch("add_earlier_groups", len(values), values, _SUM_GROUP, totals)
-
-    def _frame_of(self, points: DeviceArray) -> Frame:
-        """From a sample of the job's first cloud. A poor frame makes a search slower, never wrong."""
-        if self._frame is None:
-            sample = self.sample(points)
-            sample = sample[(abs(sample) < contract.LARGEST_COORDINATE).all(1)]
-            x, y, z = centre = np.median(sample, axis=0).tolist() if len(sample) else [0.0] * 3
-            reach = abs(sample - centre).max(1)
-            radius = min(4 * reach.max(), _WIDEST_FRAME * np.median(reach[reach > 0])) if reach.any() else 1
-            self._frame = x, y, z, float(1 / radius)
-        return self._frame
-
-
-def _power_of_two(least: int) -> int:
-    return 1 << (least - 1).bit_length()
-
-
-def _free(gpu: Gpu, block: Any) -> None:
-    with gpu.active():
-        block.free()

@@ -72,12 +72,17 @@ def gpu(request):
     return request.getfixturevalue(request.param)
 
 
+@pytest.fixture
+def model():
+    return "fast"
+
+
 @pytest.fixture(params=["emulated_engines", "real"])
-def models(request):
-    """The shipped model on the GPU and on the CPU. With no TensorRT, PyTorch runs both networks."""
+def models(request, model):
+    """A shipped model on the GPU and on the CPU. With no TensorRT, PyTorch runs both networks."""
     gpu = request.getfixturevalue(request.param)
     if requirements.first_gap():
         from export.torch_backend import torch_model
 
-        return torch_model("fast", gpu), torch_model("fast", None)
-    return loading.load(Options(device="cuda")), loading.load(Options(device="cpu"))
+        return torch_model(model, gpu), torch_model(model, None)
+    return loading.load(Options(model, device="cuda")), loading.load(Options(model, device="cpu"))

@@ -11,6 +11,18 @@ static thread_local struct {
     unsigned x;
 } blockIdx, blockDim, threadIdx;
 
+static unsigned __float_as_uint(float value) {
+    unsigned bits;
+    std::memcpy(&bits, &value, 4);
+    return bits;
+}
+
+template <class T>
+static void atomicAdd(T* target, T value) { *target += value; }
+
+template <class T>
+static void atomicMax(T* target, T value) { *target = *target < value ? value : *target; }
+
 template <class T>
 static T parameter(const char* packed, std::size_t index) {
     static_assert(sizeof(T) == 8, "kernels take only pointers, Sizes and doubles");

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from shapes import cube, noisy, sphere
 
-from benchmarks.quality import chamfer
 from o3d_denoise import Denoiser, denoise, models
 from o3d_denoise.backends import tensorrt
 from o3d_denoise.denoising import loading
 from o3d_denoise.gpu import requirements
+from o3d_denoise.metrics import chamfer
 
 pytest.importorskip("tensorrt_rtx")
 pytest.importorskip("onnxruntime")

@@ -32,6 +32,14 @@ def test_the_gpu_agrees_with_the_cpu(models, name):
     assert summary.noise == pytest.approx(expected[2].noise, rel=0.1)
 
 
+@pytest.mark.parametrize("model", ["light"])
+@pytest.mark.parametrize("name", ["faulty", "small"])
+def test_the_patch_pipeline_agrees_with_the_cpu(models, name):
+    result, expected = (denoise_arrays(m, CLOUDS[name], None, Options())[0] for m in models)
+    finite = np.isfinite(expected).all(1)
+    assert rms((result - expected)[finite]) < 0.05 * rms((CLOUDS[name] - expected)[finite])
+
+
 @pytest.mark.parametrize("points", [np.ones((200, 3)), np.full((200, 3), np.nan), BALL[:5]])
 def test_too_few_distinct_points_come_back_unchanged(models, points):
     assert_array_equal(denoise_arrays(models[0], points, None, Options())[0], points)

@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 
 from o3d_denoise.denoising import plan
-from o3d_denoise.ops import contract
+from o3d_denoise.ops import contract, patches
 
 LEAF_POINTS = 8
 
@@ -16,6 +16,8 @@ def source(neighbours: int = 16) -> str:
     constants = {name: getattr(contract, name) for name in shared}
     constants |= {name: getattr(plan, name).start for name in ("ANCHOR", "OFFSET", "MOVED")}
     constants |= {"UNIT": plan.UNIT, "NEIGHBOURS": neighbours, "LEAF_POINTS": LEAF_POINTS}
+    constants |= {"PATCH_POINTS": plan.PATCH_POINTS, "GAUGE_RANK": plan.GAUGE_RANK}
+    constants |= {name: str(value).strip("()") for name, value in vars(patches).items() if name.isupper()}
     constants["NUDGE"] = ", ".join(f"{value:.9e}f" for value in contract.NUDGE)
     folder = Path(__file__).parent
     files = [folder / "common.cuh", *sorted(folder.glob("*.cu"))]

@@ -24,3 +24,8 @@ struct Frame {
 __device__ inline bool is_below(const double* v, double limit) {
     return fabs(v[0]) < limit && fabs(v[1]) < limit && fabs(v[2]) < limit;
 }
+
+// A positive score above an index, so that one atomic finds the best score and who has it.
+typedef unsigned long long Key;
+
+__device__ inline Key ranked(float score, Size index) { return (Key)__float_as_uint(score) << 32 | (unsigned)index; }

@@ -66,36 +66,44 @@ KERNEL box_level(Size width, Box* boxes) {
     boxes[node] = box;
 }
 
+// Offers every point that may be nearer than `found.bound()`. It starts in the leaf of point `own`,
+// so that the bound is tight before the wider tree is met.
+template <class Found>
+__device__ inline void search(Found& found, const Point& query, int own, const Point* points, int count,
+                              const Box* boxes, int leaves) {
+    int node = leaves + own / LEAF_POINTS;
+    unsigned sibling_done = 0;  // one bit for each level on the way to the root
+    for (float reach = 0;;) {
+        while (reach < found.bound() && node < leaves) {
+            const float left = squared_distance(query, boxes[2 * node]);
+            const float right = squared_distance(query, boxes[2 * node + 1]);
+            node = 2 * node + (right < left);
+            reach = fminf(left, right);
+            sibling_done <<= 1;
+        }
+        if (reach < found.bound()) {
+            const int first = (node - leaves) * LEAF_POINTS;
+            for (int i = first; i < count && i < first + LEAF_POINTS; i++) found.offer(squared_distance(query, points[i]), i);
+        }
+        for (; sibling_done & 1; sibling_done >>= 1) node >>= 1;
+        if (node == 1) return;
+        node ^= 1;
+        sibling_done |= 1;
+        reach = squared_distance(query, boxes[node]);
+    }
+}
+
 template <int Count>
 struct Nearest {
     float squared[Count];
     int index[Count];
 
-    // Starts in the leaf of point `own`, so that the bound is tight before the wider tree is met.
-    __device__ void search(const Point& query, int own, const Point* points, int count, const Box* boxes, int leaves) {
+    __device__ explicit Nearest(int own) {
 #pragma unroll
         for (int k = 0; k < Count; k++) squared[k] = 3e38f, index[k] = own;
-        int node = leaves + own / LEAF_POINTS;
-        unsigned sibling_done = 0;  // one bit for each level on the way to the root
-        for (float reach = 0;;) {
-            while (reach < squared[Count - 1] && node < leaves) {
-                const float left = squared_distance(query, boxes[2 * node]);
-                const float right = squared_distance(query, boxes[2 * node + 1]);
-                node = 2 * node + (right < left);
-                reach = fminf(left, right);
-                sibling_done <<= 1;
-            }
-            if (reach < squared[Count - 1]) {
-                const int first = (node - leaves) * LEAF_POINTS;
-                for (int i = first; i < count && i < first + LEAF_POINTS; i++) offer(squared_distance(query, points[i]), i);
-            }
-            for (; sibling_done & 1; sibling_done >>= 1) node >>= 1;
-            if (node == 1) return;
-            node ^= 1;
-            sibling_done |= 1;
-            reach = squared_distance(query, boxes[node]);
-        }
     }
+
+    __device__ float bound() const { return squared[Count - 1]; }
 
     // Every index is a constant once unrolled, which keeps the list in registers.
     __device__ void offer(float distance, int candidate) {
@@ -115,12 +123,12 @@ KERNEL find_nearest(Size count, const Point* points, const Box* boxes, Size leav
     Point query = points[i];
     if (nudged) {
         const float nudge[3] = {NUDGE};
-        Nearest<2> pair;
-        pair.search(query, (int)i, points, (int)count, boxes, (int)leaves);
+        Nearest<2> pair((int)i);
+        search(pair, query, (int)i, points, (int)count, boxes, (int)leaves);
         for (int axis = 0; axis < 3; axis++) query.at[axis].low += sqrtf(pair.squared[1]) * nudge[axis];
     }
-    Nearest<NEIGHBOURS + 1> found;
-    found.search(query, (int)i, points, (int)count, boxes, (int)leaves);
+    Nearest<NEIGHBOURS + 1> found((int)i);
+    search(found, query, (int)i, points, (int)count, boxes, (int)leaves);
     const float unzoom = (float)(1 / zoom);
 #pragma unroll
     for (int k = 0; k < NEIGHBOURS; k++) {

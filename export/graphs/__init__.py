@@ -1,0 +1,1 @@
+"""Each kind of network as the module that is written to ONNX."""

@@ -1,0 +1,36 @@
+"""What the pipeline needs from a denoiser."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+from o3d_denoise.arrays import Resident
+from o3d_denoise.backends.contract import Network
+from o3d_denoise.ops.contract import Ops
+
+FIXED_BYTES = 1 << 20
+
+
+@dataclass
+class Model:
+    ops: Ops
+    network: Network
+    plan: Any
+    capacity: int  # the most points that it takes at once
+
+    def job(self, points: int) -> AbstractContextManager[None]:
+        return self.ops.job(self.bytes_a_point() * points + FIXED_BYTES)
+
+    def bytes_a_point(self) -> int:
+        """The most device memory that the whole pipeline needs, apart from the network's own."""
+        raise NotImplementedError
+
+    def run(
+        self, points: Resident, advance: Callable[[float], object]
+    ) -> tuple[Resident, Resident, Resident]:
+        """For distinct points in spatial order: their new places, last neighbours and first spacings.
+
+        `advance` is told each share of the work that is done.
+        """
+        raise NotImplementedError
