@@ -1,4 +1,4 @@
-"""Neighbour search and denoising on an NVIDIA GPU. With no TensorRT, PyTorch runs the network."""
+"""Neighbour search, denoising and PLD on an NVIDIA GPU. With no TensorRT, PyTorch runs the network."""
 
 import sys
 from collections.abc import Iterator
@@ -10,10 +10,12 @@ import numpy as np
 from benchmarks.common import parser, print_table
 from o3d_denoise.arrays import Floats
 from o3d_denoise.denoising import loading
-from o3d_denoise.denoising.options import PRECISIONS, Options
+from o3d_denoise.denoising.options import Options
 from o3d_denoise.denoising.pipeline import denoise_arrays
 from o3d_denoise.gpu import device, requirements
+from o3d_denoise.ops import projection
 from o3d_denoise.ops.cuda import CudaOps
+from o3d_denoise.placement import PRECISIONS
 from o3d_denoise.timing import seconds
 
 NEIGHBOURS = 16
@@ -65,6 +67,20 @@ def searches(gpu: device.Gpu, kitti: Path | None) -> Iterator[list[str]]:
         ]
 
 
+def pld_milliseconds(gpu: device.Gpu) -> float:
+    """Of a million points that are on the GPU already."""
+    ops, repeats, points = CudaOps(gpu), 5, loading.trial_cloud(1_000_000)[0].astype(np.float32)
+    with ops.job(200 << 20):
+        resident = ops.upload(40 * points), ops.upload((100 + 99 * points[:, 0]).astype(np.uint8))
+
+        def render() -> None:
+            with ops.scratch():
+                ops.download(ops.luminance_map(*resident, projection.SIDE))
+
+        render()
+        return 1e3 * seconds(render, repeats)
+
+
 def denoising(gpu: device.Gpu, name: str) -> Iterator[list[str]]:
     if requirements.first_gap():
         from export.torch_backend import torch_model
@@ -97,3 +113,4 @@ if __name__ == "__main__":
         ["16 neighbours of", "ms", "ns a point", "`cdist` and `topk` / ours"], searches(gpu, options.kitti)
     )
     print_table(["Host to host, ms", "50,000 points", "307,200 points"], denoising(gpu, options.model))
+    print(f"\nPLD of 1,000,000 points: {pld_milliseconds(gpu):.1f} ms")

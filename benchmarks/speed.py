@@ -12,7 +12,7 @@ import numpy as np
 import o3d_denoise
 from benchmarks.common import load, machine, parser, print_table, tensor_cloud
 from o3d_denoise.arrays import Floats
-from o3d_denoise.io import las, pcd, ply, text
+from o3d_denoise.io import files
 from o3d_denoise.timing import seconds
 
 # Run in a new process, which has loaded nothing and whose peak memory is its own.
@@ -69,11 +69,10 @@ def scaling(folder: Path, model: str, sizes: list[int]) -> Iterator[list[str]]:
 
 
 def command_line(folder: Path, model: str, sizes: tuple[int, ...]) -> Iterator[list[str]]:
-    for suffix, module in {".ply": ply, ".pcd": pcd, ".laz": las, ".csv": text}.items():
+    for suffix in (".ply", ".pcd", ".laz", ".csv"):
         row, source = [suffix], folder / f"in{suffix}"
         for count in sizes:
-            with source.open("w+b") as file:
-                module.write_new(file, dict(zip("xyz", terrain(count).T, strict=True)), 0.01, suffix)
+            files.write_columns(source, dict(zip("xyz", terrain(count).T, strict=True)), 0.01)
             command = ("-m", "o3d_denoise", "denoise", source, source.with_stem("out"), "--model", model)
             row.append(f"{seconds(lambda: python(*command), 1):.2f}")  # noqa: B023
         yield row

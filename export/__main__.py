@@ -1,4 +1,4 @@
-"""python -m export: train a model, or export a checkpoint to ONNX."""
+"""python -m export: train a model, export a checkpoint to ONNX, or render scenes."""
 
 import argparse
 import sys
@@ -10,11 +10,17 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     train = commands.add_parser("train", help="train or fine-tune; run it again to resume")
     option = train.add_argument
-    option("meshes", nargs="*", type=Path, help="meshes, or folders of them (a resumed run needs none)")
+    option(
+        "sources",
+        metavar="DATA",
+        nargs="*",
+        type=Path,
+        help="meshes or folders of them; to decompose, a folder with textures/ and props/; none to resume",
+    )
     option(
         "--run", dest="folder", type=Path, required=True, help="folder for data, checkpoint and model.onnx"
     )
-    option("--model", help="fast (the default), light or heavy")
+    option("--model", help="fast (the default), light, heavy, daylight, ipcd or ipcd-base")
     option(
         "--set", dest="changes", nargs="+", default=[], metavar="NAME=VALUE", help="the network's settings"
     )
@@ -22,31 +28,51 @@ def _parser() -> argparse.ArgumentParser:
     option("--pause-after", type=float, metavar="MINUTES", help="save and stop this soon, to resume later")
     option("--from", dest="start_from", metavar="MODEL", help="fine-tune a shipped model or an exported file")
     option("--exclude", nargs="*", default=[], metavar="NAME", help="meshes to leave out, without suffix")
-    option("--generated", type=int, default=80, metavar="N", help="procedural shapes to add (default: 80)")
+    option("--generated", type=int, metavar="N", help="how many shapes or scenes to generate")
     option("--device", default="auto", help="auto, cpu, cuda or cuda:N")
     option("--crop", type=int, metavar="N", help="points in a crop; half hold twice as many")
-    option("--batch", type=int, help="crops for each worker's step (default: 4 on a CPU)")
+    option("--batch", type=int, help="crops or views for each worker's step")
     option("--workers", type=int, help="processes on a CPU (default: one for each core)")
     option("--no-compile", dest="compile", action="store_false", help="slower, but needs no C++ compiler")
     convert = commands.add_parser("convert", help="export our checkpoint, or the PD-LTS authors', to ONNX")
     convert.add_argument("checkpoint", type=Path)
     convert.add_argument("output", type=Path)
+    option = commands.add_parser(
+        "scenes", help="render the 30 scenes, at three times of day each"
+    ).add_argument
+    option("assets", type=Path, help="the folder that holds textures/ and props/")
+    option("output", type=Path)
+    option("--points", type=int, default=1_000_000, metavar="N", help="in each cloud (default: %(default)s)")
+    option(
+        "--only",
+        type=int,
+        nargs="+",
+        choices=range(1, 31),
+        default=range(1, 31),
+        metavar="NUMBER",
+        help="these scenes",
+    )
     return parser
 
 
 def main(arguments: list[str] | None = None) -> None:
     options = vars(_parser().parse_args(arguments))
-    # After parsing, so that --help does not wait for PyTorch.
-    from export.checkpoints import network_from
-    from export.training.run import Run
+    command = options.pop("command")
+    try:  # each command imports its own modules, so that --help does not wait for PyTorch
+        if command == "train":
+            from export.training.run import Run
 
-    try:
-        if options.pop("command") == "train":
             Run(**options).train()
-        else:
-            from export import onnx_model
+        elif command == "convert":
+            from export import checkpoints, onnx_model
 
-            onnx_model.export(network_from(options["checkpoint"]), options["output"])
+            onnx_model.export(checkpoints.network_from(options["checkpoint"]), options["output"])
+        else:
+            from export.scenes import paper_set
+
+            if not 1000 <= options["points"] <= 20_000_000:
+                raise ValueError(f"--points must be from 1,000 to 20,000,000, got {options['points']}")
+            paper_set.write(options["assets"], options["output"], options["only"], options["points"])
     except (ValueError, OSError) as error:
         sys.exit(f"export: {error}")
 

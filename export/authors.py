@@ -18,7 +18,7 @@ BATCH_NORM_EPSILON = 1e-5
 def network_from(saved: Mapping[str, Tensor]) -> pd_lts.PdLts:
     is_heavy = "0.PreConv.conv.0.weight" in saved
     settings = replace(pd_lts.HEAVY if is_heavy else pd_lts.LIGHT, aligned=False, unit_sphere=True)
-    weights = {}
+    weights: dict[str, Tensor] = {}
     for module in range(settings.modules):
         prefix = f"{module}." if is_heavy else ""
         own = {key.removeprefix(prefix): saved[key].double() for key in saved if key.startswith(prefix)}

@@ -14,7 +14,7 @@ import onnx
 import torch
 
 from export import recipes
-from export.graphs import fast, pd_lts
+from export.graphs import daylight, fast, ipcd, pd_lts
 from export.graphs.graph import Graph
 from export.networks.base import Network
 from o3d_denoise.backends.onnx_runtime import OnnxNetwork
@@ -24,7 +24,12 @@ from o3d_denoise.models.metadata import describe
 
 OPSET = 18
 NETWORK_KEY = "o3d_denoise_network"
-GRAPHS: dict[str, Callable[[Any], Graph]] = {"fast": fast.graph_of, "pd-lts": pd_lts.graph_of}
+GRAPHS: dict[str, Callable[[Any], Graph]] = {
+    "fast": fast.graph_of,
+    "pd-lts": pd_lts.graph_of,
+    "daylight": daylight.graph_of,
+    "ipcd": ipcd.graph_of,
+}
 
 
 @torch.no_grad()
@@ -68,16 +73,18 @@ def network_from(name: str) -> Any:
 
 
 def _converted(graph: Graph) -> onnx.ModelProto:
-    example = graph.module.eval(), graph.examples[0]
+    module, example = graph.module.eval(), graph.examples[0]
     names: dict[str, Any] = {"input_names": list(graph.inputs), "output_names": list(graph.outputs)}
     if graph.is_traced:
         file: Any = io.BytesIO()
         options: dict[str, Any] = {"dynamic_axes": graph.inputs | graph.outputs, "do_constant_folding": False}
-        torch.onnx.export(*example, file, dynamo=False, opset_version=OPSET, **names, **options)
+        torch.onnx.export(module, example, file, dynamo=False, opset_version=OPSET, **names, **options)
         return onnx.load_from_string(file.getvalue())
     sizes = {name: torch.export.Dim(name) for axes in graph.inputs.values() for name in axes.values()}
     shapes = tuple({axis: sizes[name] for axis, name in axes.items()} for axes in graph.inputs.values())
-    program = torch.onnx.export(*example, dynamic_shapes=shapes, opset_version=OPSET, verbose=False, **names)
+    program = torch.onnx.export(
+        module, example, dynamic_shapes=shapes, opset_version=OPSET, verbose=False, **names
+    )
     assert program is not None
     return program.model_proto
 

@@ -7,12 +7,16 @@ from typing import Any
 
 import torch
 
+from export.data import ipcd_views, lit_views
 from export.data.crops import CropSource
 from export.data.library import Library
 from export.data.patches import PatchSource
-from export.networks import fast, pd_lts
+from export.data.sources import Meshes, Origin, Scenes
+from export.networks import daylight, fast, ipcd, pd_lts
 from export.networks.base import Network
+from export.training.daylight_objective import DaylightObjective
 from export.training.fast_objective import FastObjective
+from export.training.ipcd_objective import IpcdObjective
 from export.training.objective import Objective, Source
 from export.training.patch_objective import PatchObjective
 
@@ -23,22 +27,42 @@ class Recipe:
     settings: type
     objective: Callable[[Any, torch.device, bool], Objective[Any]]
     source: Callable[[Library, int, torch.device], Source]
-    crop: int
-    gpu_batch: int
+    origin: Origin
+    batches: tuple[int, int]  # on a CPU and on a GPU
+    crop: int = 0
 
 
 RECIPES = {
     recipe.network.kind: recipe
     for recipe in (
         # 784 is no power of two, whose strides would collide in the cache.
-        Recipe(fast.Fast, fast.Settings, FastObjective, CropSource, 784, 128),
-        Recipe(pd_lts.PdLts, pd_lts.Settings, PatchObjective, PatchSource, 512, 32),
+        Recipe(fast.Fast, fast.Settings, FastObjective, CropSource, Meshes(), (4, 128), 784),
+        Recipe(pd_lts.PdLts, pd_lts.Settings, PatchObjective, PatchSource, Meshes(), (4, 32), 512),
+        Recipe(
+            daylight.Daylight,
+            daylight.Settings,
+            DaylightObjective,
+            lit_views.LitSource,
+            Scenes(lit_views.pack, 168, 290),
+            (2, 16),
+        ),
+        Recipe(
+            ipcd.Ipcd,
+            ipcd.Settings,
+            IpcdObjective,
+            ipcd_views.IpcdSource,
+            Scenes(ipcd_views.pack, 48, 128),
+            (1, 4),
+        ),
     )
 }
 MODELS = {
     "fast": ("fast", fast.Settings()),
     "light": ("pd-lts", pd_lts.LIGHT),
     "heavy": ("pd-lts", pd_lts.HEAVY),
+    "daylight": ("daylight", daylight.Settings()),
+    "ipcd": ("ipcd", ipcd.FULL),
+    "ipcd-base": ("ipcd", ipcd.BASE),
 }
 
 

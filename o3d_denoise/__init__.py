@@ -3,9 +3,28 @@
 import os
 
 from o3d_denoise.filters import Denoiser, denoise, install
+from o3d_denoise.intrinsic.filters import Parts, decompose, edit, register, relight
+from o3d_denoise.intrinsic.sun import Sun
+from o3d_denoise.strays import remove_strays, stray_scores
+from o3d_denoise.survey.filters import FilesFailed, decompose_files, denoise_files
 
 # Otherwise ONNX Runtime reports to Microsoft, and stores an identifier for the machine, as it loads.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-__all__ = ["Denoiser", "denoise", "install"]
+__all__ = [
+    "Denoiser",
+    "FilesFailed",
+    "Parts",
+    "Sun",
+    "decompose",
+    "decompose_files",
+    "denoise",
+    "denoise_files",
+    "edit",
+    "install",
+    "register",
+    "relight",
+    "remove_strays",
+    "stray_scores",
+]
 __version__ = "0.1.0"

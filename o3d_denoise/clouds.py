@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from o3d_denoise.arrays import Floats
+from o3d_denoise.arrays import Array, Floats, Indices
 from o3d_denoise.gpu.dlpack import view_of
 from o3d_denoise.gpu.memory import DeviceArray
 
@@ -25,6 +25,30 @@ class Cloud(Protocol):
     def rebuilt(self, points: Floats, normals: Floats | None) -> Any:
         """A copy with these in place, sharing no memory with the original."""
 
+    def selected(self, rows: Indices) -> Any:
+        """A copy with only these rows."""
+
+
+class Coloured(Protocol):
+    @property
+    def points(self) -> Floats: ...
+
+    @property
+    def colours(self) -> Array | None: ...
+
+    def painted(self, colours: Array) -> Any:
+        """A copy with these colours, which have the type of its own."""
+
+
+def unwrap_coloured(cloud: object) -> tuple[Coloured, Array]:
+    source: Any = _ColouredArray(cloud) if isinstance(cloud, np.ndarray | list | tuple) else unwrap(cloud)
+    if (colours := source.colours) is None and len(source.points):
+        raise ValueError("the cloud has no colours, and this filter works on them")
+    colours = _checked(np.empty((0, 3)) if colours is None else colours, "colours")
+    if len(colours) != len(source.points):
+        raise ValueError(f"the cloud has {len(source.points):,} points but {len(colours):,} colours")
+    return source, colours
+
 
 def unwrap(cloud: object) -> Cloud:
     # Whoever holds an Open3D cloud has imported Open3D; nobody else should wait for it.
@@ -37,6 +61,23 @@ def unwrap(cloud: object) -> Cloud:
         return _Array(cloud)
     kind = f"{type(cloud).__module__}.{type(cloud).__qualname__}".removeprefix("builtins.")
     raise TypeError(f"expected an Open3D PointCloud or an (N, 3) array, got {kind}")
+
+
+def rows_among(chosen: Any, count: int, name: str) -> Indices:
+    """From a mask or row numbers, in NumPy or as a tensor of Open3D."""
+    rows = np.asarray(chosen.cpu().numpy() if hasattr(chosen, "cpu") else chosen)
+    rows = rows[:, 0] if rows.shape == (count, 1) else rows
+    if rows.dtype == bool and rows.shape == (count,):
+        return np.flatnonzero(rows)
+    if rows.size and not (
+        rows.dtype.kind in "iu" and rows.ndim == 1 and 0 <= rows.min() <= rows.max() < count
+    ):
+        raise ValueError(
+            f"{name} must be a mask or row numbers for {count:,} points, got {rows.dtype} {rows.shape}"
+        )
+    if len(rows) == count > 2 and rows.max() <= 1:
+        raise ValueError(f"{name} has a 0 or 1 for every point; as a mask it must have the type bool")
+    return np.unique(rows.astype(int))
 
 
 def _checked(values: Any, name: str) -> Floats:
@@ -62,10 +103,13 @@ class _Array:
 
     def __init__(self, values: Any) -> None:
         self.points = _checked(values, "points")
-        self._mask = None
+        self._values, self._mask = np.asanyarray(values), None
         if isinstance(values, np.ma.MaskedArray):
             self._mask, self._hidden = np.ma.getmaskarray(values).copy(), self.points
             self.points = np.where(self._mask.any(1, keepdims=True), np.nan, self.points)
+
+    def selected(self, rows: Indices) -> Any:
+        return self._values[rows]
 
     def rebuilt(self, points: Floats, normals: Floats | None) -> Any:
         points = _typed_like(points, self.points)
@@ -76,6 +120,20 @@ class _Array:
         return points if normals is None else (points, _typed_like(normals, self.points))
 
 
+class _ColouredArray:
+    def __init__(self, values: Any) -> None:
+        self._rows = np.asanyarray(values)
+        if self._rows.ndim != 2 or self._rows.shape[1] not in (3, 6):
+            raise ValueError(f"expected an (N, 6) array of x, y, z, red, green, blue, got {self._rows.shape}")
+        self.points = _Array(self._rows[:, :3]).points
+        self.colours = np.asarray(self._rows[:, 3:]) if self._rows.shape[1] == 6 else None
+
+    def painted(self, colours: Array) -> Any:
+        copy = self._rows.copy()
+        np.asarray(copy)[:, 3:] = colours[:, : copy.shape[1] - 3]
+        return copy
+
+
 class _Legacy:
     gpu_index = None
 
@@ -83,6 +141,15 @@ class _Legacy:
         self._cloud, self._open3d = cloud, open3d
         self.points: Floats = np.asarray(cloud.points)
         self.normals: Floats | None = np.asarray(cloud.normals) if cloud.has_normals() else None
+        self.colours: Floats | None = np.asarray(cloud.colors) if len(cloud.colors) else None
+
+    def selected(self, rows: Indices) -> Any:
+        return self._cloud.select_by_index(rows.tolist())
+
+    def painted(self, colours: Array) -> Any:
+        copy = self._open3d.geometry.PointCloud(self._cloud)
+        np.asarray(copy.colors)[:] = colours
+        return copy
 
     def rebuilt(self, points: Floats, normals: Floats | None) -> Any:
         copy = self._open3d.geometry.PointCloud(self._cloud)
@@ -113,6 +180,20 @@ class TensorCloud:
     @property
     def normals(self) -> Floats | None:
         return self._tensors["normals"].cpu().numpy() if "normals" in self._tensors else None
+
+    @property
+    def colours(self) -> Array | None:
+        return self._cloud.point.colors.cpu().numpy() if "colors" in self._cloud.point else None
+
+    def selected(self, rows: Indices) -> Any:
+        chosen = self._core.Tensor(rows.astype(np.int64), device=self._cloud.device)
+        return self._cloud.select_by_index(chosen) if len(self) else self._cloud.clone()
+
+    def painted(self, colours: Array) -> Any:
+        copy = self._cloud.clone()
+        if len(self):
+            copy.point.colors = self._core.Tensor(np.ascontiguousarray(colours), device=copy.device)
+        return copy
 
     def rebuilt(self, points: Floats, normals: Floats | None) -> Any:
         copy = self._cloud.clone()

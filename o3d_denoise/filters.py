@@ -3,8 +3,11 @@
 import os
 from typing import TYPE_CHECKING, Any
 
-from o3d_denoise.clouds import TensorCloud, unwrap
+import numpy as np
+
+from o3d_denoise.clouds import TensorCloud, rows_among, unwrap
 from o3d_denoise.denoising.options import Options
+from o3d_denoise.intrinsic.filters import decompose
 
 if TYPE_CHECKING:
     from o3d_denoise.denoising.pipeline import Summary
@@ -13,6 +16,7 @@ if TYPE_CHECKING:
 def denoise(
     cloud: Any,
     *,
+    hold: Any = None,
     model: str | os.PathLike[str] = "fast",
     strength: float = 1.0,
     along_normals: bool = False,
@@ -29,6 +33,7 @@ def denoise(
 
     Args:
         cloud: A legacy or tensor `PointCloud` of Open3D, or an (N, 3) array, in any unit.
+        hold: A mask or the row numbers of points that must stay as they are, such as plants and wires.
         model: "fast", "light" (PD-LTS), or the path of an ONNX file written by `python -m export`.
         strength: The share of each move to make, from 0 to 1.
         along_normals: Move points only across the surface, never along it.
@@ -52,7 +57,7 @@ def denoise(
         engines=engines,
         progress=progress,
     ) as denoiser:
-        return denoiser(cloud)
+        return denoiser(cloud, hold)
 
 
 class Denoiser:
@@ -71,16 +76,22 @@ class Denoiser:
         self._gpu = getattr(self._model.ops, "gpu", None)
         self.device = f"cuda:{self._gpu.index}" if self._gpu else "cpu"
 
-    def __call__(self, cloud: Any) -> Any:
+    def __call__(self, cloud: Any, hold: Any = None) -> Any:
         from o3d_denoise.denoising import pipeline
 
         source, model, options = unwrap(cloud), self._model, self._options
-        is_resident = self._gpu and source.gpu_index == self._gpu.index and not options.is_idle
+        is_resident = (
+            self._gpu and source.gpu_index == self._gpu.index and not options.is_idle and hold is None
+        )
         if is_resident and isinstance(source, TensorCloud) and 0 < len(source) <= model.capacity:
             with source.edited_in_place(options.return_normals) as (result, *arrays), model.job(len(source)):
                 self.summary = pipeline.denoise_in_place(model, arrays[0], arrays[1], options)
             return result
-        points, normals, self.summary = pipeline.denoise_arrays(model, source.points, source.normals, options)
+        before, is_held = source.points, np.zeros((len(source.points), 1), bool)
+        is_held[[] if hold is None else rows_among(hold, len(before), "hold")] = True
+        free = np.where(is_held, np.nan, before) if is_held.any() else before
+        points, normals, self.summary = pipeline.denoise_arrays(model, free, source.normals, options)
+        np.copyto(points, before, where=is_held)
         return source.rebuilt(points, normals)
 
     def close(self) -> None:
@@ -94,8 +105,8 @@ class Denoiser:
 
 
 def install() -> None:
-    """Adds `denoise` as a method to both of Open3D's `PointCloud` classes."""
+    """Adds `denoise` and `decompose` as methods to both of Open3D's `PointCloud` classes."""
     import open3d
 
     for kind in (open3d.geometry.PointCloud, open3d.t.geometry.PointCloud):
-        kind.denoise = denoise
+        kind.denoise, kind.decompose = denoise, decompose

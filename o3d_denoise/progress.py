@@ -10,8 +10,13 @@ def in_terminal() -> bool:
 
 
 @contextmanager
-def progress_bar(label: str, show: bool | None) -> Iterator[Callable[[float], object]]:
+def progress_bar(
+    label: str, show: bool | Callable[[float], object] | None
+) -> Iterator[Callable[[float], object]]:
     """Yields a function to call with each share done. With `show` None, it appears only in a terminal."""
+    if callable(show):  # this work is part of a larger one
+        yield show
+        return
     if not (in_terminal() if show is None else show):
         yield lambda _: None
         return

@@ -1,7 +1,10 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
+import trimesh
+from PIL import Image
 from shapes import noisy, sphere
 
 from o3d_denoise import denoise
@@ -58,3 +61,18 @@ def cli(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def assets(tmp_path_factory):
+    """Made-up textures and one prop, in the layout that scenes are built from."""
+    folder, rng = tmp_path_factory.mktemp("assets"), np.random.default_rng(0)
+    (folder / "textures" / "concrete").mkdir(parents=True)
+    for number in range(8):
+        pixels = rng.uniform(90, 170) + rng.normal(0, 9, (16, 16, 1)) + rng.normal(0, 6, 3)
+        Image.fromarray(pixels.astype("u1")).save(folder / "textures" / "concrete" / f"{number}.png")
+    (folder / "props").mkdir()
+    box = trimesh.creation.box(bounds=[[-1, -2, 0], [1, 2, 2]])
+    colours = np.tile(np.uint8([200, 30, 30]), (12, 1))
+    np.savez(folder / "props" / "vehicle_box.npz", vertices=box.vertices, faces=box.faces, face_srgb=colours)
+    return folder

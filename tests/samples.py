@@ -2,13 +2,18 @@
 
 import io
 import struct
+import tempfile
+from pathlib import Path
 
 import laspy
 import numpy as np
+import pye57
 import pypcd4
+from scipy.spatial.transform import Rotation
 
 from o3d_denoise.io import files
-from o3d_denoise.io.scan import Update
+from o3d_denoise.io.conversion import content_of
+from o3d_denoise.io.scan import NORMAL, POSITION
 
 SHIFT = np.array([0.25, -0.5, 0.125])
 PLY_TYPES = {"f4": "float", "f8": "double", "u1": "uchar", "u2": "ushort", "i2": "short", "i4": "int"}
@@ -19,9 +24,23 @@ def shifted(folder, name, data, to=None, normals=None, resolution=0.01):
     source, target = folder / name, folder / (to or f"out-{name}")
     source.write_bytes(data)
     scan = files.read(source)
-    normals = scan.normals if normals is None else normals
-    files.write(target, scan, source, Update(scan.points + SHIFT, normals, resolution))
+    new = dict(zip(POSITION, (scan.points + SHIFT).T, strict=True))
+    scan.write(
+        target, new if normals is None else new | dict(zip(NORMAL, normals.T, strict=True)), resolution
+    )
     return target
+
+
+def attributes(path):
+    """Every column but the position and the normal, with colours as bytes."""
+    scan = files.open_scan(path)
+    names = scan.convertible()[0]
+    blocks = list(content_of(lambda: scan.read(names), 0).blocks())
+    return {
+        name: np.concatenate([b[name] for b in blocks])
+        for name in blocks[0]
+        if name not in (*POSITION, *NORMAL)
+    }
 
 
 def records(points, position="f4"):
@@ -92,21 +111,50 @@ def las(points, compress=False, scale=0.001, offset=0.0):
     return stream.getvalue()
 
 
+def npy(array):
+    stream = io.BytesIO()
+    np.savez(stream, **array) if isinstance(array, dict) else np.save(stream, array)
+    return stream.getvalue()
+
+
+def e57(*scans):
+    """Each scan is its points in the file's frame, a rotation vector and a translation."""
+    with tempfile.TemporaryDirectory() as folder:
+        with pye57.E57(f"{folder}/a.e57", "w") as file:
+            for points, vector, shift in scans:
+                turn, rows = Rotation.from_rotvec(vector), np.arange(len(points))
+                local = turn.inv().apply(points - shift)
+                fields = dict(zip(("cartesianX", "cartesianY", "cartesianZ"), local.T.copy(), strict=True))
+                fields |= {"intensity": rows / len(rows), "rowIndex": rows // 9, "columnIndex": rows % 9}
+                fields |= {
+                    f"color{name}": (rows * 7 + i).astype("u1")
+                    for i, name in enumerate(("Red", "Green", "Blue"))
+                }
+                file.write_scan_raw(
+                    fields, rotation=np.roll(turn.as_quat(), 1), translation=np.array(shift, float)
+                )
+        return Path(folder, "a.e57").read_bytes()
+
+
 def text(points, separator=" ", header=""):
     return (header + "".join(separator.join(f"{v:.6f}" for v in row) + "\n" for row in points)).encode()
 
 
-def every_format(points):
+def every_format(points, faces=True):
     rows = records(points)
     return {
-        "text.ply": ply(rows, "ascii", [(0, 1, 2)]),
-        "little.ply": ply(rows, "binary_little_endian", [(0, 1, 2)] * 3),
-        "big.ply": ply(rows, "binary_big_endian", [(0, 1, 2), (0, 1, 2, 3)], views=True),
+        "text.ply": ply(rows, "ascii", [(0, 1, 2)] * faces),
+        "little.ply": ply(rows, "binary_little_endian", [(0, 1, 2)] * 3 * faces),
+        "big.ply": ply(rows, "binary_big_endian", [(0, 1, 2), (0, 1, 2, 3)] * faces, views=True),
         "text.pcd": pcd(rows, "ascii"),
         "binary.pcd": pcd(rows, "binary"),
         "packed.pcd": pcd(rows, "binary_compressed"),
         "plain.las": las(points),
         "packed.laz": las(points, compress=True),
+        "plain.npy": npy(np.c_[points, rows["time"]]),
+        "named.npy": npy(np.asarray(rows)),
+        "several.npz": npy({"points": points, "label": rows["red"], "pose": np.eye(4)}),
+        "one.e57": e57((points, [0, 0, 0], [0, 0, 0])),
         "counted.pts": text(points, header=f"{len(points)}\n"),
         "bare.xyz": text(points),
         "named.csv": text(points, ",", "x,y,z\n"),

@@ -15,7 +15,6 @@ from properties import given
 from samples import SHIFT, shifted
 
 from o3d_denoise.io import files
-from o3d_denoise.io.scan import Update
 
 POINTS = np.random.default_rng(0).integers(-400, 400, (90, 3)) / 8
 EVERY_FORMAT = samples.every_format(POINTS)
@@ -107,15 +106,16 @@ def test_normals_are_added_and_then_updated(tmp_path, name):
     assert_allclose(updated.points, POINTS + 2 * SHIFT, atol=1e-6)
 
 
-@pytest.mark.parametrize("suffix", [".ply", ".pcd", ".laz", ".csv", ".txt"])
-@pytest.mark.parametrize("name", ["text.ply", "big.ply", "packed.pcd", "plain.las"])
+@pytest.mark.parametrize("suffix", [".ply", ".pcd", ".laz", ".csv", ".txt", ".npy", ".npz", ".e57"])
+@pytest.mark.parametrize("name", ["text.ply", "big.ply", "packed.pcd", "plain.las", "one.e57", "several.npz"])
 def test_conversion_keeps_positions_normals_and_attributes(tmp_path, name, suffix):
     new = files.read(shifted(tmp_path, name, EVERY_FORMAT[name], f"b{suffix}", NORMALS))
     assert_allclose(new.points, POINTS + SHIFT, atol=1e-3)
     assert_allclose(new.normals, NORMALS, atol=1e-6)
-    columns = new.attributes()[0]
-    for key, values in files.read(tmp_path / name).attributes()[0].items():
-        assert_array_equal(columns[key], values)
+    columns = samples.attributes(new.path)
+    for key, values in samples.attributes(tmp_path / name).items():
+        found = next(columns[name] for name in (f"extra_{key}", key, key.lower()) if name in columns)
+        assert_array_equal(found.astype(values.dtype) if values.dtype == "f4" else found, values)
 
 
 @pytest.mark.parametrize("suffix", [".ply", ".pcd"])
@@ -130,14 +130,14 @@ def test_conversion_keeps_far_coordinates_precise_and_names_what_is_left_out(tmp
     source = tmp_path / "a.las"
     source.write_bytes(samples.las(POINTS + 5e6, offset=5e6))
     scan = files.read(source)
-    left_out = files.write(tmp_path / "b.ply", scan, source, Update(scan.points + 0.001, None, 0.01))
+    left_out = scan.write(tmp_path / "b.ply", dict(zip("xyz", scan.points.T + 0.001, strict=True)), 0.01)
     assert "the coordinate system" in left_out
     assert_array_equal(files.read(tmp_path / "b.ply").points, scan.points + 0.001)
 
 
 def test_a_column_name_cannot_break_the_header_that_it_enters(tmp_path):
     target = shifted(tmp_path, "a.csv", b'x,y,z,"a b;end_header"\n1.5,2,3,4\n', "b.ply")
-    assert list(files.read(target).attributes()[0]) == ["a_b_end_header"]
+    assert list(samples.attributes(target)) == ["a_b_end_header"]
 
 
 @pytest.mark.parametrize("name", [name for name in EVERY_FORMAT if not name.endswith(("xyz", "csv"))])
@@ -155,7 +155,7 @@ def test_a_counted_file_cut_anywhere_is_refused(tmp_path, name):
 def test_a_damaged_file_is_read_or_refused_by_name(tmp_path_factory, name, damage):
     data, path = bytearray(EVERY_FORMAT[name]), tmp_path_factory.getbasetemp() / name
     for offset, byte in damage:
-        data[offset] = byte
+        data[offset % len(data)] = byte
     path.write_bytes(data)
     try:
         assert files.read(path).points.shape[1] == 3

@@ -14,7 +14,7 @@ from properties import given
 from shapes import grid, noisy, rms, sphere
 
 from o3d_denoise import denoise
-from o3d_denoise.denoising import loading, tiling
+from o3d_denoise.denoising import loading
 
 NOISE = 0.02
 
@@ -64,8 +64,7 @@ def test_parts_far_apart_are_each_cleaned_in_full_precision(ball, cleaned):
 def test_tiles_leave_no_seam(monkeypatch, sigma):
     points = noisy(sphere(24_000) * [2, 1, 0.5], sigma)
     whole = denoise(points)
-    monkeypatch.setattr(loading, "CPU_CAPACITY", 23_000)
-    monkeypatch.setattr(tiling, "CORE_SHARE", 0.3)
+    monkeypatch.setattr(loading, "CPU_CAPACITY", 20_000)  # too little for the first cores' halos
     difference = np.linalg.norm(denoise(points) - whole, axis=1) / rms(whole - points)
     assert rms(difference) < 0.02
     assert np.percentile(difference, 99) < 0.05
@@ -114,7 +113,7 @@ def test_any_cloud_comes_back_finite_and_nearby(seed, count, exponents):
         (np.zeros((5, 3)), {"strength": "much"}, ValueError, "0 to 1, got 'much'"),
         (np.zeros((5, 3)), {"device": "tpu"}, ValueError, "got 'tpu'"),
         (np.zeros((5, 3)), {"device": "cuda:99"}, RuntimeError, "cannot use device 'cuda:99'"),
-        (np.zeros((5, 3)), {"model": "slow"}, ValueError, "'fast', 'light' or the path .* got 'slow'"),
+        (np.zeros((5, 3)), {"model": "slow"}, ValueError, "'fast', .*'light' or the path .* got 'slow'"),
         (np.zeros((5, 3)), {"model": "heavy"}, ValueError, "--model heavy .* export convert"),
         (np.zeros((5, 3)), {"model": __file__}, ValueError, "test_promises.py: is not an ONNX model"),
     ],

@@ -5,13 +5,15 @@ import numpy as np
 import pypcd4
 import pytest
 from numpy.testing import assert_array_equal
+from pye57 import libe57
 from scipy.spatial import KDTree
 
-from o3d_denoise.io import files
+from o3d_denoise.io import e57, e57_nodes, files
 
 NAMES = """3dmatch_cloud_bin_0.ply 3dmatch_cloud_bin_1.ply autzen_trim.las brighton_beach.laz bunnyData.pts
 ign_extra_bytes.laz ign_village_shadows.las lion_takanawa.copc.laz lone-star.copc.laz pcl_milk_kinect.pcd
-pcl_room_scan1.pcd pcl_street_mincut.pcd pcl_table_mug_stereo.pcd ruemadame.xyz stanford_bun000.ply"""
+pcl_room_scan1.pcd pcl_street_mincut.pcd pcl_table_mug_stereo.pcd ruemadame.xyz stanford_bun000.ply
+kitti_000000.bin pump.e57"""
 
 
 def las_contents(path):
@@ -45,7 +47,29 @@ def ply_contents(path):
     return header, body.splitlines()[1 + len(files.read(path).points) :] if b"ascii" in header else len(body)
 
 
-CONTENTS = {".las": las_contents, ".laz": las_contents, ".pcd": pcd_contents, ".ply": ply_contents}
+def e57_contents(path):
+    def described(node):
+        if isinstance(node, libe57.CompressedVectorNode):
+            blocks = list(e57_nodes.read_records(file, node))
+            return [{k: v.tobytes() for k, v in b.items() if k not in e57.CARTESIAN} for b in blocks]
+        if isinstance(node, libe57.StructureNode | libe57.VectorNode):
+            return {k: described(v) for k, v in e57_nodes.children(node).items() if k != "cartesianBounds"}
+        if isinstance(node, libe57.BlobNode):
+            return node.read_buffer().tobytes()
+        return node.scaledValue() if isinstance(node, libe57.ScaledIntegerNode) else node.value()
+
+    with e57_nodes.image_file(str(path), "r") as file:
+        return described(file.root())
+
+
+CONTENTS = {
+    ".e57": e57_contents,
+    ".bin": lambda path: np.fromfile(path, "f4")[3::4].tobytes(),
+    ".las": las_contents,
+    ".laz": las_contents,
+    ".pcd": pcd_contents,
+    ".ply": ply_contents,
+}
 
 
 @pytest.mark.parametrize("name", NAMES.split())
@@ -62,3 +86,11 @@ def test_a_real_scan_loses_nothing(cli, scans, tmp_path, name):
     assert (moves / reach).max() < 5
     contents = CONTENTS.get(source.suffix, lambda path: path.read_bytes().count(b"\r\n"))
     assert contents(target) == contents(source)
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES.split() if not name.endswith(".xyz")])
+def test_a_real_scan_that_is_cut_short_is_refused_by_name(cli, scans, tmp_path, name):
+    content = (scans / name).read_bytes()
+    (tmp_path / name).write_bytes(content[: len(content) * 9 // 160 * 16 + 7])
+    status, _, err = cli("denoise", tmp_path / name, tmp_path / "out.ply")
+    assert (status, f"{name}: is cut short" in err) == (1, True)

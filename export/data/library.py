@@ -7,12 +7,12 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 from tqdm import tqdm
 
 from export.data import meshes, sampling
+from o3d_denoise.arrays import Array
 
-Library = dict[str, NDArray[np.float32]]
+Library = dict[str, Array]
 
 SIDE = 100
 CLOUD_SIZE = SIDE * SIDE

@@ -34,6 +34,7 @@ class Objective(Generic[Trained]):
             torch.cuda.is_bf16_supported if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported
         )
         self.bfloat16 = compiled and native()
+        self.phases = 1  # equal parts of the run, in each of which the rate falls to zero
         self.progress = 1.0  # the share of the run that is done
 
     def loss(self, batch: Any) -> tuple[Tensor, Tensor]:

@@ -14,7 +14,8 @@ AVERAGING = 0.004
 class Optimiser:
     """Each part of the state is one long vector, which holds all the network's weights in a row."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, trains_all: bool = True) -> None:
+        self._trains_all = trains_all
         self._shapes = {name: weight.shape for name, weight in network.named_parameters()}
         self.weights = torch.nn.utils.parameters_to_vector(network.parameters()).detach()
         self.gradients, self.momenta, self.variances, self._adam_scales = (
@@ -52,7 +53,13 @@ class Optimiser:
             self.momenta * self._adam_scales, variances.sqrt() + 1e-8, value=-ADAM_RATE * rate
         )
         weights, ahead = self.named(self.weights), self.named(self.gradients.lerp(self.momenta, 0.95))
-        for (shape, tuning), names in self._alike.items():
+        gradients = self.named(self.gradients)
+        for (shape, tuning), alike in self._alike.items():
+            # An orthogonal step is never small, so a part that is not being trained must take none.
+            if not (
+                names := alike if self._trains_all else [name for name in alike if gradients[name].any()]
+            ):
+                continue
             matrices, directions = (
                 torch.stack([group[name] for name in names]).view(-1, *shape[-2:])
                 for group in (weights, ahead)

@@ -3,7 +3,6 @@
 import json
 import math
 import multiprocessing
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,14 +13,13 @@ import torch
 
 from export import checkpoints, recipes
 from export.data import library
+from export.data.sources import Origin
 from export.networks.base import Network
 from export.training.trainer import Trainer
 from o3d_denoise.io.atomic import replacing
-from o3d_denoise.io.meshes import SUFFIXES as MESH_SUFFIXES
 from o3d_denoise.parallel import core_count
 
 LIBRARY_FILES = ("training.npz", "held-out.npz")
-HELD_OUT_ONE_IN = 12
 FINE_TUNING_RATE = 0.3
 DEFAULT_MINUTES = 60
 
@@ -31,9 +29,9 @@ class Run:
     folder: Path
     model: str | None
     changes: Sequence[str]
-    meshes: Sequence[Path]
+    sources: Sequence[Path]
     exclude: Sequence[str]
-    generated: int
+    generated: int | None
     minutes: float | None
     pause_after: float | None
     start_from: str | None
@@ -54,7 +52,7 @@ class Run:
                 self.pause_after or 1,
                 self.batch or 1,
                 self.workers or 1,
-                self.generated + 1,
+                (self.generated or 0) + 1,
             )
             <= 0
         ):
@@ -69,18 +67,20 @@ class Run:
             torch.set_num_threads(1)
         torch.set_flush_denormal(True)
         is_resumed = all((self.folder / name).exists() for name in LIBRARY_FILES)
-        meshes = find_meshes(self.meshes, self.exclude) if self.meshes or not is_resumed else []
-        record, checkpoint = self._record(meshes, is_resumed), self.folder / "checkpoint.pt"
+        record, checkpoint = self._record(is_resumed), self.folder / "checkpoint.pt"
         network = checkpoints.network_from(checkpoint) if checkpoint.exists() else _first_network(record)
+        recipe = recipes.RECIPES[network.kind]
+        paths = recipe.origin.find(self.sources, self.exclude) if self.sources or not is_resumed else []
+        names = sorted(path.name for path in paths)
+        if record.setdefault("meshes", names) != names and names:
+            raise ValueError(f"{self.folder}: holds a run on other meshes; give this one a new folder")
         self.folder.mkdir(parents=True, exist_ok=True)
         with replacing(self.folder / "run.json") as stream:
             stream.write(json.dumps(record, indent=1).encode())
-        recipe = recipes.RECIPES[network.kind]
-        crop, batch = (
-            self.crop or recipe.crop,
-            self.batch or (4 if device.type == "cpu" else recipe.gpu_batch),
+        crop, batch = self.crop or recipe.crop, self.batch or recipe.batches[device.type != "cpu"]
+        training, held_out = (
+            recipe.source(part, crop, device) for part in self._libraries(recipe.origin, paths)
         )
-        training, held_out = (recipe.source(clouds, crop, device) for clouds in self._libraries(meshes))
         trainer = Trainer(
             recipe.objective(network.to(device), device, self.compile), training, batch, checkpoint
         )
@@ -88,32 +88,31 @@ class Run:
         trainer.train(held_out, 60 * record["minutes"], 60 * (self.pause_after or math.inf), rate, workers)
         from export import onnx_model
 
-        onnx_model.export(network.cpu(), self.folder / "model.onnx")
+        # From the checkpoint, because parts of the live network are compiled and cannot be traced.
+        onnx_model.export(checkpoints.network_from(checkpoint), self.folder / "model.onnx")
         print(f"Wrote {self.folder / 'model.onnx'}")
 
-    def _record(self, meshes: Sequence[Path], is_resumed: bool) -> dict[str, Any]:
+    def _record(self, is_resumed: bool) -> dict[str, Any]:
         """The run's budget and first model, which a resume need not repeat."""
         file = self.folder / "run.json"
-        names = sorted(mesh.name for mesh in meshes)
-        asked = {"meshes": names, "from": self.start_from, "model": self.model, "set": list(self.changes)}
+        asked = {"from": self.start_from, "model": self.model, "set": list(self.changes)}
         record: dict[str, Any] = {**asked, "minutes": DEFAULT_MINUTES}
         if is_resumed and file.exists():
             record = json.loads(file.read_bytes())
             for key, value in asked.items():
                 if value and value != record[key]:
-                    other = "on other meshes" if key == "meshes" else f"with another --{key}"
-                    raise ValueError(f"{self.folder}: holds a run {other}; give this one a new folder")
+                    raise ValueError(
+                        f"{self.folder}: holds a run with another --{key}; give this one a new folder"
+                    )
         return record | {"minutes": self.minutes or record["minutes"]}
 
-    def _libraries(self, meshes: Sequence[Path]) -> list[library.Library]:
+    def _libraries(self, origin: Origin, paths: Sequence[Path]) -> list[library.Library]:
         files = [self.folder / name for name in LIBRARY_FILES]
         if not all(file.exists() for file in files):
-            training, held_out = split(meshes)
-            print(f"Training on {len(training)} meshes. Held out: {', '.join(p.stem for p in held_out)}")
-            parts = [(training, self.generated), (held_out, 0 if held_out else 2)]
-            for seed, (file, (paths, generated)) in enumerate(zip(files, parts, strict=True)):
+            generated = origin.generated if self.generated is None else self.generated
+            for file, part in zip(files, origin.libraries(paths, generated), strict=True):
                 with replacing(file) as stream:
-                    np.savez(stream, **library.build(paths, generated, seed))  # type: ignore[arg-type]
+                    np.savez(stream, **part)  # type: ignore[arg-type]
         return [dict(np.load(file)) for file in files]
 
 
@@ -124,23 +123,3 @@ def _first_network(record: dict[str, Any]) -> Network:
 
         return onnx_model.network_from(record["from"])
     return recipes.fresh(record["model"] or "fast", record["set"])
-
-
-def find_meshes(places: Sequence[Path], exclude: Sequence[str]) -> list[Path]:
-    if not places:
-        raise ValueError("a new run needs at least one mesh, or a folder of meshes")
-    found = []
-    for place in places:
-        files = sorted(place.rglob("*")) if place.is_dir() else [place]
-        meshes = [file for file in files if file.suffix.lower() in MESH_SUFFIXES and file.is_file()]
-        if not meshes:
-            raise ValueError(f"{place}: no {', '.join(MESH_SUFFIXES)} mesh there")
-        found += [mesh for mesh in meshes if mesh.stem not in exclude]
-    return list(dict.fromkeys(found))
-
-
-def split(meshes: Sequence[Path]) -> tuple[list[Path], list[Path]]:
-    """Training and held-out meshes, chosen by name so that the choice survives a move."""
-    shuffled = sorted(meshes, key=lambda mesh: zlib.crc32(mesh.name.encode()))
-    count = len(shuffled) // HELD_OUT_ONE_IN
-    return shuffled[count:], shuffled[:count]

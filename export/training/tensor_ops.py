@@ -35,6 +35,18 @@ def edge_maximum(own: Tensor, other: Tensor, table: Tensor, matrix: Tensor, slop
     return reduce(torch.maximum, (torch.nn.functional.linear(e, matrix).amax(0) for e in edges)).float()
 
 
+def messages(
+    own: Tensor, other: Tensor, edges: Tensor, matrix: Tensor, trust: Tensor, table: Tensor
+) -> Tensor:
+    """(N, C): the sum of relu(own[i] + other[j] + matrix edges[k, i]), over the j in table (K, N).
+
+    Each head of trust (H, K, N) weighs its own share of the channels.
+    """
+    gathered = other.index_select(0, table.flatten()).view(int(table.shape[0]), -1, int(other.shape[1]))
+    parts = (own + gathered + edges @ matrix.t()).relu().chunk(int(trust.shape[0]), 2)
+    return torch.cat([(part * trust[head, :, :, None]).sum(0) for head, part in enumerate(parts)], 1)
+
+
 def auction(costs: Tensor, candidates: Tensor) -> Tensor:
     """(B, N): a cheap one-to-one choice among each row's candidates (B, N, C).
 

@@ -27,7 +27,7 @@ class Trainer:
     def __init__(self, objective: Objective[Any], crops: Source, batch: int, checkpoint: Path) -> None:
         self.objective, self.crops, self.batch, self.checkpoint = objective, crops, batch, checkpoint
         self.weights = list(objective.network.parameters())
-        self.optimiser = Optimiser(objective.network)
+        self.optimiser = Optimiser(objective.network, objective.phases == 1)
         self.seconds, self.crops_seen = 0.0, torch.zeros((), dtype=torch.int64)
         self._lock = multiprocessing.Lock()
         if checkpoint.exists():
@@ -94,7 +94,7 @@ class Trainer:
         self.optimiser.gradients += self._gradient
         if self.crops_seen.add_(self.batch) // self.batch % self._workers == 0:
             warm_up = (int(self.optimiser.steps) + 1) / WARM_UP_STEPS
-            decay = 1.1 * max(0, 1 - self.seconds / self._budget) + 0.003
+            decay = 1.1 * (1 - min(self.seconds / self._budget, 0.9999) * self.objective.phases % 1) + 0.003
             self.optimiser.step(self._rate * min(warm_up, decay, 1))
 
     def _fetch(self, source: torch.Tensor) -> None:
@@ -114,4 +114,4 @@ class Trainer:
             for kind, batches in self._validation.items()
         ]
         done = f"{self.seconds / 60:.1f} min, {int(self.crops_seen):,} crops"
-        print(f"{done}; held-out error: {', '.join(scores)}", flush=True)
+        print(f"{done}; held out: {', '.join(scores)}", flush=True)

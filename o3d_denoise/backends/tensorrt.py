@@ -67,7 +67,7 @@ def build(graph: bytes, profile: Profile, gpu: Gpu | None) -> bytes:
             config.clear_flag(trt.BuilderFlag.TF32)
         for tensor in map(network.get_input, range(network.num_inputs)):
             limits = [
-                getattr(profile, tensor.get_dimension_name(axis)) if size < 0 else size
+                profile.limit(tensor.get_dimension_name(axis)) if size < 0 else size
                 for axis, size in enumerate(tensor.shape)
             ]
             smallest = [1 if size < 0 else size for size in tensor.shape]

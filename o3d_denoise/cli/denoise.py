@@ -1,44 +1,32 @@
-"""o3d-denoise denoise IN OUT"""
+"""o3d-denoise denoise IN... OUT"""
 
-import sys
-import time
 from argparse import Namespace
+from typing import Any
 
-from o3d_denoise.denoising.options import Options
-from o3d_denoise.io import files
-from o3d_denoise.io.scan import Update
+from o3d_denoise import denoise_files
+from o3d_denoise.cli.jobs import job_options, say_skipped
 
 
 def run(arguments: Namespace) -> None:
-    start = time.perf_counter()
-    source, target = arguments.input, arguments.output
-    options = Options(
-        model=arguments.model,
+    report = denoise_files(
+        arguments.inputs,
+        arguments.output,
         strength=arguments.strength,
         along_normals=arguments.along_normals,
         return_normals=arguments.normals,
-        device=arguments.device,
-        precision=arguments.precision,
-        engines=arguments.engines,
-        progress=False if arguments.quiet else None,
+        hold_classes=arguments.hold_classes,
+        remove_strays=arguments.remove_strays
+        if arguments.stray_threshold is None
+        else arguments.stray_threshold,
+        stray_score=arguments.stray_score,
+        displacement=arguments.displacement,
+        **job_options(arguments, _describe),
     )
-    files.check_writable(target)
-    if target.exists() and target.samefile(source) and not arguments.overwrite:
-        raise ValueError(f"{target}: is the input itself; name another file, or pass --overwrite")
-    scan = files.read(source)
-    if not len(scan.points):
-        raise ValueError(f"{source}: is empty: it holds no points")
+    say_skipped(arguments, report.skipped)
 
-    from o3d_denoise.denoising import loading, pipeline  # after the checks, so that errors come at once
 
-    points, normals, result = pipeline.denoise_arrays(
-        loading.load(options), scan.points, scan.normals, options
+def _describe(found: dict[str, Any]) -> str:
+    moves = f"estimated noise {found['noise']:.3g}, typical move {found['typical_move']:.3g}"
+    return f"{found['removed']:,} strays removed, " * bool(found["removed"]) + (
+        moves if found["spacing"] else "none moved"
     )
-    left_out = files.write(target, scan, source, Update(points, normals, result.resolution))
-    if left_out:
-        print(f"o3d-denoise: {target} has no place for {', '.join(left_out)}", file=sys.stderr)
-    if not arguments.quiet:
-        found = f"estimated noise {result.noise:.3g}, typical move {result.typical_move:.3g}"
-        seconds = time.perf_counter() - start
-        outcome = found if result.spacing else "unchanged"
-        print(f"{target}: {len(points):,} points, {outcome}, {seconds:.1f} s")

@@ -5,12 +5,15 @@ from dataclasses import asdict, replace
 from functools import partial
 
 from o3d_denoise.backends import engine_store, tensorrt
+from o3d_denoise.backends.onnx_runtime import OnnxNetwork
 from o3d_denoise.backends.profile import Profile
 from o3d_denoise.denoising import loading
 from o3d_denoise.denoising.options import Options
 from o3d_denoise.denoising.pipeline import FEWEST_POINTS, denoise_arrays
 from o3d_denoise.gpu.cache import cache_folder
-from o3d_denoise.models import locate
+from o3d_denoise.intrinsic.loading import DECOMPOSERS
+from o3d_denoise.models import loader, locate
+from o3d_denoise.models.metadata import plan_from
 from o3d_denoise.timing import seconds
 
 
@@ -29,8 +32,15 @@ def _options(arguments: Namespace) -> Options:
 def _build(arguments: Namespace) -> None:
     options = _options(arguments)
     profile = Profile.read(arguments.profile) if arguments.profile else Profile()
-    loading.load(replace(options, device="cpu"))  # refuses a file that is not one of our models
-    gpu = None if tensorrt.is_portable() else loading.usable_gpu(options.gpu_index)
+    try:
+        plan_from(
+            OnnxNetwork(locate(options.model).read_bytes()).metadata,
+            *loading.DENOISERS.plans,
+            *DECOMPOSERS.plans,
+        )
+    except ValueError as error:
+        raise ValueError(f"{options.model}: {error}") from error
+    gpu = None if tensorrt.is_portable() else loader.usable_gpu(options.gpu_index)
     slot = engine_store.Slot(locate(options.model), options.precision, gpu, arguments.engines)
     slot.write(slot.build(profile), profile)
     print(slot.path)
@@ -54,7 +64,7 @@ def _bench(arguments: Namespace) -> None:
         raise ValueError(f"--points must be from {FEWEST_POINTS} to 100,000,000")
     options = _options(arguments)
     models = loading.load(options), loading.load(replace(options, device="cpu"))
-    print(f"{loading.usable_gpu(options.gpu_index).name}, {tensorrt.version()}, {options.precision}")
+    print(f"{loader.usable_gpu(options.gpu_index).name}, {tensorrt.version()}, {options.precision}")
     for count in arguments.points:
         difference, (points, _) = loading.disagreement(*models, count), loading.trial_cloud(count)
         gpu, cpu = (
@@ -62,5 +72,5 @@ def _bench(arguments: Namespace) -> None:
             for model, repeats in zip(models, (5, 1), strict=True)
         )
         print(f"{count:,} points: GPU {gpu:.1f} ms, CPU {cpu:.0f} ms, apart by {difference:.2%} of the noise")
-        if not difference < loading.TOLERANCE:
+        if not difference < loader.TOLERANCE:
             raise RuntimeError("the GPU's result differs from ONNX Runtime's")

@@ -1,138 +1,230 @@
 """LAS and LAZ, through laspy."""
 
 import copy
-import io
+import errno
 import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import laspy
+import lazrs
 import numpy as np
 
 from o3d_denoise.arrays import Floats
+from o3d_denoise.io import scan
 from o3d_denoise.io.scan import (
     COLOUR,
     NORMAL,
-    NORMAL_SPELLINGS,
     POSITION,
+    Change,
     Columns,
-    Update,
+    Content,
+    Scan,
     cut_short,
-    find_columns,
+    mapped,
+    respelled,
 )
 
-READ_CHUNK = 2_000_000
 _LARGEST_STEP = 2**31 - 1
-_NORMAL = ("NormalX", "NormalY", "NormalZ")
+_SPELLING = dict(zip(NORMAL, ("NormalX", "NormalY", "NormalZ"), strict=True))
+_WKT = "LASF_Projection", 2112
 _EXTENDED_LENGTH, _EXTENDED_HEADER = slice(20, 28), 60
 _RECORD_COUNT, _SMALLEST_RECORD = slice(100, 104), 54
 
 
-class Las:
-    def __init__(self, data: bytes) -> None:
-        if not data.startswith(b"LASF"):
+class Las(Scan):
+    def __init__(self, path: Path) -> None:
+        self._path, data = path, mapped(path)
+        if data[:4] != b"LASF":
             raise ValueError("is not a LAS or LAZ file: it does not begin with 'LASF'")
         if int.from_bytes(data[_RECORD_COUNT], "little") * _SMALLEST_RECORD > len(data):
             raise ValueError("is cut short or damaged: its header lists more records than it can hold")
-        header = _guarded(lambda: laspy.LasHeader.read_from(io.BytesIO(data)))
-        _check_header(header, data)
-        self._header, self._records = _guarded(lambda: _read(data))
-        if len(self._records) < header.point_count:
-            raise cut_short(len(self._records), header.point_count)
-        self.points: Floats = (
-            np.stack([self._records[axis] for axis in "XYZ"], 1) * header.scales + header.offsets
+        with path.open("rb") as file:
+            with _guarded():
+                header = laspy.LasHeader.read_from(file)
+            _check_header(header, data)
+            with _guarded():
+                room = _room_in_chunks(header, file)
+                header.read_evlrs(file)
+        if room < header.point_count:
+            raise cut_short(room, header.point_count)
+        self._header, self.count = header, header.point_count
+        self._records = [*header.vlrs, *(header.evlrs or [])]
+        self.crs = next(
+            (r.string for r in self._records if (r.user_id, r.record_id) == _WKT and hasattr(r, "string")), ""
         )
-        names = list(header.point_format.extra_dimension_names)
-        self._normal_names = [names[i] for i in find_columns(names, *NORMAL_SPELLINGS) or []]
-        self.normals: Floats | None = None
-        if self._normal_names:
-            las = self._copy()
-            self.normals = np.stack([np.asarray(las[name], np.float64) for name in self._normal_names], 1)
+        fields = [
+            (d.name, i if d.num_elements > 1 else None)
+            for d in header.point_format.dimensions
+            for i in range(d.num_elements)
+        ]
+        self.names = respelled([name if i is None else f"{name}_{i}" for name, i in fields])
+        self._fields = dict(zip(self.names, fields, strict=True))
 
-    def write(self, file: BinaryIO, update: Update, suffix: str) -> list[str]:
-        las = self._copy()
-        for records in (las.header.vlrs, las.header.evlrs or []):
+    def read(self, names: Sequence[str]) -> Iterator[Columns]:
+        return (self._columns(points, names) for _, points in self._chunks())
+
+    def rewrite(self, file: BinaryIO, change: Change, suffix: str) -> list[str]:
+        header, added = copy.deepcopy(self._header), self.added(change)
+        for records in (header.vlrs, header.evlrs or []):
             records[:] = [record for record in records if record.user_id != "copc"]
-        if update.normals is not None:
-            if not self._normal_names:
-                _add_dimensions(las, dict.fromkeys(_NORMAL, np.dtype("f4")))
-            for name, values in zip(self._normal_names or _NORMAL, update.normals.T, strict=True):
-                las[name] = values
-        _write(file, las, update.points, update.resolution, suffix)
-        return ["the COPC index"] * any(record.user_id == "copc" for record in self._header.vlrs)
+        if added:
+            _add_dimensions(header, {_SPELLING.get(name, name): np.dtype("f4") for name in added})
+        if change.moves and change.bounds is not None:
+            header.scales, header.offsets = _grid(
+                change.bounds, header.scales, header.offsets, change.resolution
+            )
+        fields = {name: _SPELLING.get(name, name) for name in added} | {
+            name: field[0] for name, field in self._fields.items()
+        }
 
-    def attributes(self) -> tuple[Columns, list[str]]:
-        las, columns = self._copy(), Columns()
-        for name in las.point_format.dimension_names:
-            if name not in ("X", "Y", "Z", *self._normal_names):
-                values = np.asarray(las[name])
-                columns |= (
-                    {name: values} if values.ndim == 1 else {f"{name}_{i}": v for i, v in enumerate(values.T)}
-                )
-        if "red" in columns:
-            colours = np.stack([columns[name] for name in COLOUR])
-            if factor := next(
-                (f for f in (1, 256, 257) if (colours % f == 0).all() and (colours // f < 256).all()), 0
-            ):
-                columns |= dict(zip(COLOUR, (colours // factor).astype(np.uint8), strict=True))
-        records = [*self._header.vlrs, *(self._header.evlrs or [])]
-        has_system = any(record.user_id == "LASF_Projection" for record in records)
-        return columns, ["the coordinate system"] * has_system + ["the LAS header"]
+        def changed() -> Iterator[Any]:
+            for rows, points in self._chunks():
+                new, kept = change.apply(rows, self._columns(points, self.needs(change)))
+                array = points.array
+                if added:  # added dimensions come last, so the old bytes keep their places
+                    array = np.zeros(len(points), header.point_format.dtype())
+                    array.view(np.uint8).reshape(len(points), -1)[:, : points.array.itemsize] = (
+                        points.array.view(np.uint8).reshape(len(points), -1)
+                    )
+                yield _filled(header, array, {fields[name]: values for name, values in new.items()})[
+                    slice(None) if kept is None else kept
+                ]
 
-    def _copy(self) -> Any:
-        header = copy.deepcopy(self._header)
-        return laspy.LasData(header, laspy.PackedPointRecord(self._records.copy(), header.point_format))
+        _write(file, header, changed(), suffix)
+        return ["the COPC index"] * any(record.user_id == "copc" for record in self._records)
+
+    def convertible(self) -> tuple[list[str], list[str]]:
+        has_keys = not self.crs and any(record.user_id == _WKT[0] for record in self._records)
+        return self.names, ["the coordinate system"] * has_keys + ["the LAS header"]
+
+    def _chunks(self) -> Iterator[tuple[slice, Any]]:
+        done = 0
+        with _guarded():
+            reader = laspy.open(self._path, laz_backend=laspy.LazBackend.LazrsParallel, read_evlrs=False)
+        with reader:
+            while done < self._header.point_count:
+                with _guarded():
+                    points = reader.read_points(scan.BLOCK_ROWS)
+                if not len(points):
+                    raise cut_short(done, self._header.point_count)
+                yield slice(done, done := done + len(points)), points
+
+    def _columns(self, points: Any, names: Sequence[str]) -> Columns:
+        columns = {}
+        for name in names:
+            field, element = self._fields[name]
+            values = np.asarray(points[name if name in POSITION else field])
+            columns[name] = values if element is None else values[:, element]
+        return columns
 
 
-def read(data: bytes, suffix: str) -> Las:
-    return Las(data)
+def open_scan(path: Path, suffix: str) -> Las:
+    return Las(path)
 
 
-def write_new(file: BinaryIO, columns: Columns, resolution: float, suffix: str) -> list[str]:
-    points = np.stack([columns[axis] for axis in POSITION], 1, dtype=np.float64)
-    header = laspy.LasHeader(
-        version="1.4", point_format=8 if "nir" in columns else 7 if "red" in columns else 6
+def write_new(file: BinaryIO, content: Content, suffix: str) -> list[str]:
+    types, ranges = content.types, content.ranges
+    if not all(ranges[axis].is_finite for axis in POSITION):
+        raise ValueError("LAS cannot hold the non-finite points of this cloud; write PLY or PCD")
+    header = laspy.LasHeader(version="1.4", point_format=8 if "nir" in types else 7 if "red" in types else 6)
+    scales = np.full(3, 10.0 ** math.floor(math.log10((content.resolution or 1e-5) / 10)))
+    bounds = (
+        np.array([[ranges[axis].low, ranges[axis].high] for axis in POSITION]).T
+        if content.count
+        else np.zeros((2, 3))
     )
-    header.scales = np.full(3, 10.0 ** math.floor(math.log10((resolution or 1e-5) / 10)))
-    las = laspy.LasData(header, laspy.ScaleAwarePointRecord.zeros(len(points), header=header))
-    las.return_number[:] = las.number_of_returns[:] = 1
+    header.scales, header.offsets = _grid(bounds, scales, header.offsets, content.resolution)
+    if content.crs:
+        header.global_encoding.wkt = True
+        header.vlrs.append(laspy.VLR(*_WKT, "", content.crs.encode() + b"\0"))
     standard = {dimension.name: dimension for dimension in header.point_format.dimensions}
-    placed: Columns = {}
-    extra: dict[str, np.dtype[np.generic]] = {}
-    for name, values in columns.items():
-        if name in COLOUR and values.dtype == np.uint8:
-            values = values * np.uint16(257)
-        if name in POSITION:
-            continue
-        if (slot := standard.get(name)) and name not in "XYZ" and _fits(values, slot):
-            placed[name] = values.astype(slot.dtype or np.uint8)
+    fields, extra, factors = dict(zip(POSITION, "XYZ", strict=True)), dict[str, Any](), {}
+    for name in (name for name in types if name not in POSITION):
+        slot, span = standard.get(name), ranges[name]
+        if (
+            name in COLOUR
+            and slot
+            and span.low >= 0
+            and (types[name] == np.uint8 or (types[name].kind == "f" and span.high <= 1))
+        ):
+            fields[name], factors[name] = name, 257.0 if types[name] == np.uint8 else 65535.0
+        elif (
+            slot
+            and name not in "XYZ"
+            and (slot.kind == laspy.DimensionKind.FloatingPoint or span.fits(slot.min, slot.max))
+        ):
+            fields[name] = name
         else:
-            name = dict(zip(NORMAL, _NORMAL, strict=True)).get(name, name)
-            name = f"extra_{name}" if slot or hasattr(las, name) else name
-            name = name if len(name.encode()) <= 32 else f"{name[:7]}_{len(extra)}"
-            placed[name], extra[name] = values, values.dtype
+            field = _SPELLING.get(name, name)
+            field = (
+                f"extra_{field}"
+                if slot or hasattr(laspy.LasData, field) or field in header.point_format.dtype().names
+                else field
+            )
+            fields[name] = field = field if len(field.encode()) <= 32 else f"{field[:7]}_{len(extra)}"
+            extra[field] = types[name]
     if extra:
-        _add_dimensions(las, extra)
-    for name, values in placed.items():
-        las[name] = values
-    _write(file, las, points, resolution, suffix)
+        _add_dimensions(header, extra)
+
+    def filled(block: Columns) -> Any:
+        values = {
+            fields[name]: np.rint(np.nan_to_num(v) * factors[name]) if name in factors else v
+            for name, v in block.items()
+        }
+        if (
+            "intensity" in fields
+            and fields["intensity"] != "intensity"
+            and 0 <= ranges["intensity"].low <= ranges["intensity"].high <= 1
+        ):
+            values["intensity"] = np.rint(
+                np.nan_to_num(block["intensity"]) * 65535.0
+            )  # where viewers look for it
+        ones = dict.fromkeys(("return_number", "number_of_returns"), np.ones(len(block["x"]), np.uint8))
+        return _filled(header, np.zeros(len(block["x"]), header.point_format.dtype()), ones | values)
+
+    _write(file, header, map(filled, content.blocks()), suffix)
     return []
 
 
-def _fits(values: Any, slot: Any) -> bool:
-    is_float = slot.kind == laspy.DimensionKind.FloatingPoint
-    return is_float or bool(((values >= slot.min) & (values <= slot.max) & (values == values.round())).all())
+def _filled(header: Any, array: Any, values: Columns) -> Any:
+    points = laspy.ScaleAwarePointRecord(array, header.point_format, header.scales, header.offsets)
+    for field, column in values.items():
+        if field in ("X", "Y", "Z"):
+            axis = "XYZ".index(field)
+            array[field] = np.rint((column - header.offsets[axis]) / header.scales[axis])
+        else:
+            slot = header.point_format.dimension_by_name(field)
+            points[field] = column.astype(slot.dtype or np.uint8) if slot.is_standard else column
+    return array
 
 
-def _guarded(step: Any) -> Any:
+@contextmanager
+def _guarded() -> Iterator[None]:
     try:
-        return step()
+        yield
     except (KeyboardInterrupt, MemoryError, SystemExit):
         raise
     except BaseException as error:  # lazrs reports some damage as a Rust panic
         raise ValueError(f"is cut short or damaged ({error})") from error
 
 
-def _check_header(header: Any, data: bytes) -> None:
+def _room_in_chunks(header: Any, file: BinaryIO) -> int:
+    """The most points that the compressed data can hold, by its table of chunks."""
+    if not (header.are_points_compressed and header.point_count):
+        return int(header.point_count)
+    file.seek(header.offset_to_point_data)
+    return sum(
+        count
+        for count, _ in lazrs.read_chunk_table(
+            file, lazrs.LazVlr(header.vlrs.get("LasZipVlr")[0].record_data)
+        )
+    )
+
+
+def _check_header(header: Any, data: Any) -> None:
     """laspy reads a short file without complaint."""
     room = len(data) - header.offset_to_point_data
     if room < 0:
@@ -154,22 +246,12 @@ def _check_header(header: Any, data: bytes) -> None:
         raise ValueError("holds waveforms, which cannot be kept; move them to an external .wdp file first")
 
 
-def _read(data: bytes) -> tuple[Any, Any]:
-    """In chunks, so that a false point count fails where the data ends and reserves no memory."""
-    with laspy.open(data, laz_backend=laspy.LazBackend.LazrsParallel) as reader:
-        chunks = [points.array for points in reader.chunk_iterator(READ_CHUNK)]
-        empty = np.empty(0, reader.header.point_format.dtype())
-        return reader.header, chunks[0] if len(chunks) == 1 else np.concatenate([empty, *chunks])
-
-
-def _add_dimensions(las: Any, types: dict[str, np.dtype[np.generic]]) -> None:
+def _add_dimensions(header: Any, types: dict[str, np.dtype[Any]]) -> None:
     """laspy reads one extra-bytes record and rebuilds it, so the descriptions are put back."""
-    described = [
-        item for record in las.header.vlrs.get("ExtraBytesVlr") for item in record.extra_bytes_structs
-    ]
-    spare = las.point_format.num_extra_bytes
-    las.add_extra_dims([laspy.ExtraBytesParams(name, kind) for name, kind in types.items()])
-    rebuilt = las.header.vlrs.get("ExtraBytesVlr")[0].extra_bytes_structs
+    described = [item for record in header.vlrs.get("ExtraBytesVlr") for item in record.extra_bytes_structs]
+    spare = header.point_format.num_extra_bytes
+    header.add_extra_dims([laspy.ExtraBytesParams(name, kind) for name, kind in types.items()])
+    rebuilt = header.vlrs.get("ExtraBytesVlr")[0].extra_bytes_structs
     for item in rebuilt:
         if item.data_type:
             item.options &= ~(item.MIN_BIT_MASK | item.MAX_BIT_MASK)
@@ -177,30 +259,28 @@ def _add_dimensions(las: Any, types: dict[str, np.dtype[np.generic]]) -> None:
         rebuilt[: -len(types)] = described
 
 
-def _write(file: BinaryIO, las: Any, points: Floats, resolution: float, suffix: str) -> None:
-    header = las.header
-    if len(points):
-        header.scales, header.offsets = _grid(points, header.scales, header.offsets, resolution)
+def _write(file: BinaryIO, header: Any, arrays: Iterable[Any], suffix: str) -> None:
     # As plain records, because laspy's writer spoils the ranges in those that describe extra bytes.
     header.vlrs[:] = [
         laspy.VLR(r.user_id, r.record_id, r.description, r.record_data_bytes())
         for r in header.vlrs
         if r.user_id != "laszip encoded"
     ]
-    records = laspy.PackedPointRecord(las.points.array, header.point_format)
-    for axis, name in enumerate("XYZ"):
-        records.array[name] = np.rint((points[:, axis] - header.offsets[axis]) / header.scales[axis])
-    with laspy.LasWriter(file, header, suffix == ".laz", closefd=False, encoding_errors="replace") as writer:
-        writer.write_points(records)
-        if header.evlrs:
-            writer.write_evlrs(header.evlrs)
+    try:
+        with laspy.LasWriter(
+            file, header, suffix == ".laz", closefd=False, encoding_errors="replace"
+        ) as writer:
+            for array in arrays:
+                writer.write_points(laspy.PackedPointRecord(array, header.point_format))
+            if header.evlrs:
+                writer.write_evlrs(header.evlrs)
+    except lazrs.LazrsError as error:  # it hides the cause
+        raise OSError(errno.EIO, "could not be written; the disk may be full") from error
 
 
-def _grid(points: Floats, scales: Floats, offsets: Floats, resolution: float) -> tuple[Floats, Floats]:
+def _grid(bounds: Floats, scales: Floats, offsets: Floats, resolution: float) -> tuple[Floats, Floats]:
     """The file's own scales and offsets, unless they are too coarse or the points do not fit."""
-    low, high = points.min(0), points.max(0)
-    if not np.isfinite([low, high]).all():
-        raise ValueError("LAS cannot hold the non-finite points of this cloud; write PLY or PCD")
+    low, high = bounds
     finer = np.ceil(np.log10(scales / resolution)).clip(0) if resolution else np.zeros(3)
     room = np.floor(np.log10(scales * _LARGEST_STEP * 1.99 / np.maximum(high - low, scales)))
     scales = np.array(

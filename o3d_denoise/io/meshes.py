@@ -4,13 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import trimesh
-
-from o3d_denoise.arrays import Floats
+from numpy.typing import NDArray
 
 SUFFIXES = (".ply", ".obj", ".off", ".stl", ".glb")
 
 
-def read_triangles(path: Path) -> Floats:
+def read_triangles(path: Path) -> NDArray[np.float64]:
     """(T, 3, 3), and empty for a file that has no faces."""
     with path.open("rb") as file:
         try:

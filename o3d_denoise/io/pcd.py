@@ -4,29 +4,54 @@ import io
 import math
 import re
 import struct
-from typing import BinaryIO
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import lzf
 import numpy as np
 
-from o3d_denoise.arrays import Array
-from o3d_denoise.io.scan import COLOUR, NORMAL, NORMAL_SPELLINGS, Columns, Update, cut_short
-from o3d_denoise.io.tables import BinaryTable, Geometry, Table, packed, record_type, unpacked
+from o3d_denoise.arrays import Array, Mask
+from o3d_denoise.io.scan import (
+    COLOUR,
+    NORMAL,
+    NORMAL_SPELLINGS,
+    Change,
+    Columns,
+    Content,
+    copy_bytes,
+    cut_short,
+    mapped,
+    respelled,
+)
+from o3d_denoise.io.tables import (
+    BinaryTable,
+    Edit,
+    Table,
+    TableScan,
+    as_gaps,
+    packed,
+    record_type,
+    unpacked,
+    write_packed,
+)
 from o3d_denoise.io.text_table import Dialect, TextTable
 
-_NORMAL = NORMAL_SPELLINGS[1]
+LONGEST_HEADER = 1 << 24
+_SPELLING = dict(zip(NORMAL, NORMAL_SPELLINGS[1], strict=True))
 _SIZES = struct.Struct("<II")
 _LZF_BEST_RATIO = 100
 _MOST_COLUMNS = 100_000
 _CHANNEL_SHIFTS = dict(zip((*COLOUR, "alpha"), (16, 8, 0, 24), strict=True))
 
 
-class Pcd:
-    def __init__(self, data: bytes) -> None:
-        end = re.search(rb"(?im)^DATA[ \t]+(\S+)[ \t]*\r?\n", data)
+class Pcd(TableScan):
+    def __init__(self, data: Any) -> None:
+        end = re.compile(rb"(?im)^DATA[ \t]+(\S+)[ \t]*\r?\n").search(data, 0, LONGEST_HEADER)
         if not end or not re.search(rb"(?im)^FIELDS\s", data[: end.start()]):
             raise ValueError("is not a PCD file, or is cut short: no header with FIELDS and DATA lines")
-        self._header, self._tail = data[: end.end()].decode("latin-1"), b""
+        self._header, self._data, self._tail = data[: end.end()].decode("latin-1"), data, len(data)
         lines = [line.split() for line in self._header.split("\n")]
         self._entries = {words[0].upper(): words[1:] for words in lines if words}
         count = self._parse_header()
@@ -40,53 +65,76 @@ class Pcd:
             table = self._compressed_table(data, end.end(), count)
         else:
             raise ValueError(f"has an unknown encoding, {encoding[:40]!r}")
-        self._geometry = Geometry.named(table, self._names)
-        self.points, self.normals = self._geometry.points, self._geometry.normals
-        found = len(self.points)
-        if encoding == "ascii" and found:
-            found -= len(data.rstrip().rpartition(b"\n")[2].split()) < len(self._names)
-        if found < count:
-            raise cut_short(found, count)
-        if len(self.points) > count:
-            raise ValueError(f"holds {len(self.points):,} points, but its header says {count:,}")
+        self._is_grid, types = self._entries.get("HEIGHT", ["1"]) != ["1"], self._types.copy()
+        packs = [
+            name
+            for name, kind in zip(self._names, types, strict=True)
+            if name in ("rgb", "rgba") and kind.itemsize == 4
+        ]
+        self._pack = packs[0] if packs and "red" not in self._names else ""
+        if encoding == "ascii":
+            if 2 * len(self._names) * count > len(data) - end.end() + 1 or (
+                count and len(data[-(1 << 20) :].rstrip().rpartition(b"\n")[2].split()) < len(self._names)
+            ):
+                raise ValueError(
+                    f"is cut short: it does not hold the {count:,} points that its header promises"
+                )
+            if self._pack:  # in text, a packed colour is an integer or a float whatever the header says
+                types[self._names.index(self._pack)] = np.dtype("f8")
+        super().__init__(table, respelled(self._names), types, count)
+        self._channels = list(_CHANNEL_SHIFTS)[: len(self._pack)]
+        self.names = [name for name in self.names if name != self._pack] + self._channels
 
-    def write(self, file: BinaryIO, update: Update, suffix: str) -> list[str]:
+    def read(self, names: Sequence[str]) -> Iterator[Columns]:
+        for block in super().read(self._stored(names)):
+            block = self._unpacked(block)
+            yield {name: block[name] for name in names}
+
+    def rewrite(self, file: BinaryIO, change: Change, suffix: str) -> list[str]:
+        change = as_gaps(change) if change.dropped and self._is_grid else change
         keys = [key for key in ("FIELDS", "SIZE", "TYPE", "COUNT") if key in self._entries]
         entries = {key: self._entries[key].copy() for key in keys}
-        for column in self._geometry.columns:
-            if self._types[column].kind != "f":
-                index = entries["FIELDS"].index(self._names[column])
-                entries["SIZE"][index], entries["TYPE"][index] = "8", "F"
-        if self._geometry.gains_normals(update):
-            added = {"FIELDS": _NORMAL, "SIZE": "444", "TYPE": "FFF", "COUNT": "111"}
-            entries = {key: [*words, *added[key]] for key, words in entries.items()}
+        for column in self.widened(change):
+            index = entries["FIELDS"].index(self._names[column])
+            entries["SIZE"][index], entries["TYPE"][index] = "8", "F"
+        for name in self.added(change):
+            words = {"FIELDS": _SPELLING.get(name, name), "SIZE": "4", "TYPE": "F", "COUNT": "1"}
+            entries = {key: [*entries[key], words[key]] for key in keys}
+        if change.dropped:
+            entries |= {key: [str((self.count or 0) - change.dropped)] for key in ("WIDTH", "POINTS")}
         header = self._header
-        for key, words in entries.items():
-            if words != self._entries[key]:
-                line = " ".join([key, *words]).replace("\\", "\\\\")
-                header = re.sub(rf"(?im)^{key}\s[^\r\n]*", line, header)
+        for key, line in entries.items():
+            if line != self._entries.get(key):
+                header = re.sub(
+                    rf"(?im)^{key}\s[^\r\n]*", " ".join([key, *line]).replace("\\", "\\\\"), header
+                )
         file.write(header.encode("latin-1"))
-        self._geometry.write(file, update)
-        file.write(self._tail)
+
+        def apply(rows: slice, old: Columns) -> tuple[Columns, Mask | None]:
+            new, kept = change.apply(rows, self._unpacked(old))
+            return (new | {self._pack: _repacked(old[self._pack], new)} if self._pack in old else new), kept
+
+        self.write_rows(
+            file,
+            replace(change, names=tuple(self._stored(change.names)), apply=apply),
+            self._stored(self.needs(change)),
+        )
+        copy_bytes(self._data, self._tail, len(self._data), file)
         return []
 
-    def attributes(self) -> tuple[Columns, list[str]]:
-        types = self._types
-        if isinstance(self._geometry.table, TextTable):  # there a packed colour is an integer or a float
-            types = [
-                np.dtype("f8") if n in ("rgb", "rgba") else t for n, t in zip(self._names, types, strict=True)
-            ]
-        columns: Columns = {}
-        for name, values in self._geometry.others(self._names, types).items():
-            if name in ("rgb", "rgba") and values.dtype.itemsize >= 4:
-                bits = _colour_bits(values)
-                channels = list(_CHANNEL_SHIFTS.items())[: len(name)]
-                columns |= {channel: (bits >> shift).astype(np.uint8) for channel, shift in channels}
-            elif not re.fullmatch(r"_(_\d+)?", name):  # padding
-                columns[name] = values
-        rest = ["the grid shape"] * (self._entries.get("HEIGHT", ["1"]) != ["1"])
+    def convertible(self) -> tuple[list[str], list[str]]:
+        rest = ["the grid shape"] * self._is_grid
         rest += ["the viewpoint"] * ("".join(self._entries.get("VIEWPOINT", "0001000")) != "0001000")
-        return columns, rest
+        return [name for name in self.names if not re.fullmatch(r"_(_\d+)*", name)], rest  # without padding
+
+    def _stored(self, names: Sequence[str]) -> list[str]:
+        return list(dict.fromkeys(self._pack if name in self._channels else name for name in names))
+
+    def _unpacked(self, block: Columns) -> Columns:
+        if self._pack not in block:
+            return block
+        bits = _colour_bits(block[self._pack])
+        return block | {name: (bits >> _CHANNEL_SHIFTS[name]).astype(np.uint8) for name in self._channels}
 
     def _parse_header(self) -> int:
         """Sets the name and type of every column, and returns the number of points."""
@@ -116,15 +164,15 @@ class Pcd:
         self._counts = counts
         return count
 
-    def _binary_table(self, data: bytes, start: int, count: int) -> Table:
+    def _binary_table(self, data: Any, start: int, count: int) -> Table:
         kind = record_type(self._types)
         stop = start + count * kind.itemsize
         if stop > len(data):
             raise cut_short((len(data) - start) // kind.itemsize, count)
-        self._tail = data[stop:]
-        return BinaryTable(np.ndarray(count, kind, data, start))
+        self._tail = stop
+        return BinaryTable(np.ndarray(count, kind, data, start), data)
 
-    def _compressed_table(self, data: bytes, start: int, count: int) -> Table:
+    def _compressed_table(self, data: Any, start: int, count: int) -> Table:
         kind, body = record_type(self._types), start + _SIZES.size
         stored, size = _SIZES.unpack(data[start:body].ljust(_SIZES.size, b"\xff" if count else b"\0"))
         if count and body + stored > len(data):
@@ -151,43 +199,63 @@ class _CompressedTable(BinaryTable):
             )
         super().__init__(packed(columns))
 
-    def _emit(self, file: BinaryIO, records: Array) -> None:
-        columns = unpacked(records)
-        fields = np.split(np.arange(len(columns)), np.cumsum(self._spans))
+    def rewrite(self, file: BinaryIO, columns: Sequence[int], edit: Edit, formats: list[str]) -> None:
+        self._done: list[Array] = []
+        super().rewrite(file, columns, edit, formats)
+        values = unpacked(np.concatenate(self._done or [self._records]))
+        fields = np.split(np.arange(len(values)), np.cumsum(self._spans))
         fields = [*fields[:-1], *fields[-1][:, None]]
-        raw = b"".join(np.stack([columns[index] for index in field], 1).tobytes() for field in fields)
+        raw = b"".join(np.stack([values[index] for index in field], 1).tobytes() for field in fields)
         stored = lzf.compress(raw, len(raw) + len(raw) // 16 + 64) if raw else b""
         file.write(_SIZES.pack(len(stored), len(raw)) + stored)
 
+    def _emit(self, file: BinaryIO, rows: slice, records: Array, kept: Mask | None) -> None:
+        self._done.append(records if kept is None else records[kept])
 
-def read(data: bytes, suffix: str) -> Pcd:
-    return Pcd(data)
+
+def open_scan(path: Path, suffix: str) -> Pcd:
+    return Pcd(mapped(path))
 
 
-def write_new(file: BinaryIO, columns: Columns, resolution: float, suffix: str) -> list[str]:
-    columns = {dict(zip(NORMAL, _NORMAL, strict=True)).get(name, name): v for name, v in columns.items()}
-    channels = [name for name in _CHANNEL_SHIFTS if name in columns and columns[name].dtype == np.uint8]
-    if channels[:3] == list(COLOUR):
-        bits = np.bitwise_or.reduce(
-            [columns.pop(name).astype("<u4") << _CHANNEL_SHIFTS[name] for name in channels]
-        )
-        columns |= {"rgba": bits} if "alpha" in channels else {"rgb": bits.view("<f4")}
-    count, types = len(columns["x"]), [values.dtype for values in columns.values()]
+def write_new(file: BinaryIO, content: Content, suffix: str) -> list[str]:
+    types = {_SPELLING.get(name, name): kind for name, kind in content.types.items()}
+    channels = [name for name in _CHANNEL_SHIFTS if types.get(name) == np.uint8]
+    channels = channels if channels[:3] == list(COLOUR) else []
+    names = [name for name in content.types if name not in channels]
+    types = {name: kind for name, kind in types.items() if name not in channels}
+    types |= (
+        {} if not channels else {"rgba": np.dtype("u4")} if "alpha" in channels else {"rgb": np.dtype("f4")}
+    )
     header = f"""\
 VERSION 0.7
-FIELDS {" ".join(columns)}
-SIZE {" ".join(str(kind.itemsize) for kind in types)}
-TYPE {" ".join(kind.kind.upper() for kind in types)}
+FIELDS {" ".join(types)}
+SIZE {" ".join(str(kind.itemsize) for kind in types.values())}
+TYPE {" ".join(kind.kind.upper() for kind in types.values())}
 COUNT {" ".join("1" * len(types))}
-WIDTH {count}
+WIDTH {content.count}
 HEIGHT 1
 VIEWPOINT 0 0 0 1 0 0 0
-POINTS {count}
+POINTS {content.count}
 DATA binary
 """
     file.write(header.encode())
-    file.write(packed(list(columns.values())).view(np.uint8).data)
+    for block in content.blocks():
+        write_packed(file, [block[name] for name in names] + ([_bits(block, channels)] if channels else []))
     return []
+
+
+def _bits(block: Columns, channels: Sequence[str]) -> Array:
+    return np.bitwise_or.reduce([block[name].astype(np.uint32) << _CHANNEL_SHIFTS[name] for name in channels])
+
+
+def _repacked(old: Array, new: Columns) -> Array:
+    """With its alpha, and in text as an integer unless it was a float."""
+    bits = _colour_bits(old) & np.uint32(0xFF000000) | _bits(new, COLOUR)
+    if old.dtype.itemsize == 4:
+        return bits.view(old.dtype)
+    with np.errstate(invalid="ignore"):
+        floats = bits.view("f4").astype(np.float64)
+    return np.where((old == old.round()) | ~np.isfinite(floats), bits, floats)
 
 
 def _colour_bits(values: Array) -> Array:

@@ -1,18 +1,22 @@
 """PLY, in text or binary. Faces and all other elements pass through untouched."""
 
 import re
+from array import array
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import BinaryIO
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from o3d_denoise.arrays import Array, Indices
-from o3d_denoise.io.scan import NORMAL, Columns, Update, cut_short
-from o3d_denoise.io.tables import BinaryTable, Geometry, Table, packed, record_type
+from o3d_denoise.arrays import Array, Indices, Mask
+from o3d_denoise.io.scan import Change, Content, copy_bytes, cut_short, mapped, release, respelled
+from o3d_denoise.io.tables import BinaryTable, Table, TableScan, record_type, write_packed
 from o3d_denoise.io.text_table import Dialect, TextTable
 
+LONGEST_HEADER = 1 << 24
 _NAMES = {
     "i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort",
     "i4": "int", "u4": "uint", "f4": "float", "f8": "double",
@@ -33,14 +37,15 @@ class _Property:
 class _Element:
     name: str
     count: int
+    line: int
     properties: list[_Property] = field(default_factory=list)
 
 
-class Ply:
-    def __init__(self, data: bytes) -> None:
+class Ply(TableScan):
+    def __init__(self, data: Any) -> None:
         if data[:3].lower() != b"ply":
             raise ValueError("is not a PLY file: it does not begin with 'ply'")
-        end = re.search(rb"[\r\n][ \t]*end_header[ \t]*(\r\n|\n)", data)
+        end = re.compile(rb"[\r\n][ \t]*end_header[ \t]*(\r\n|\n)").search(data, 0, LONGEST_HEADER)
         if not end:
             raise ValueError("is cut short or damaged: its header has no end")
         self._data, self._header = data, data[: end.end()].splitlines(keepends=True)
@@ -52,42 +57,55 @@ class Ply:
         lists = [i for i, p in enumerate(vertex.properties) if p.length_type is not None]
         self._scalars = vertex.properties[: min(lists, default=None)]
         table = self._text_table() if self._order == "=" else self._binary_table()
-        self._geometry = Geometry.named(table, [p.name for p in self._scalars])
-        self.points, self.normals = self._geometry.points, self._geometry.normals
+        super().__init__(
+            table, respelled([p.name for p in self._scalars]), [p.type for p in self._scalars], vertex.count
+        )
+        if linked := [
+            e.name
+            for e in self._elements
+            if e.count and e is not vertex and (e.name == "edge" or any(p.length_type for p in e.properties))
+        ]:
+            self.why_no_drops = f"its {linked[0]} element refers to the points by number"
 
-    def write(self, file: BinaryIO, update: Update, suffix: str) -> list[str]:
-        header = self._header.copy()
+    def rewrite(self, file: BinaryIO, change: Change, suffix: str) -> list[str]:
+        header, vertex = self._header.copy(), self._vertex
         newline = header[0][3:]
-        for replaced in (self._scalars[column] for column in self._geometry.columns):
-            if replaced.type.kind != "f":
-                header[replaced.line] = b"property double " + replaced.name.encode() + newline
-        if self._geometry.gains_normals(update):
-            last = (self._vertex.properties if self._order == "=" else self._scalars)[-1]
-            header[last.line] += b"".join(b"property float " + name.encode() + newline for name in NORMAL)
-        file.write(b"".join(header) + self._data[self._body : self._start])
-        self._geometry.write(file, update)
-        file.write(memoryview(self._data)[self._stop :])
+        for replaced in (self._scalars[column] for column in self.widened(change)):
+            header[replaced.line] = b"property double " + replaced.name.encode() + newline
+        last = (vertex.properties if self._order == "=" else self._scalars)[-1]
+        header[last.line] += b"".join(
+            b"property float " + name.encode() + newline for name in self.added(change)
+        )
+        if change.dropped:
+            header[vertex.line] = f"element {vertex.name} {vertex.count - change.dropped}".encode() + newline
+        file.write(b"".join(header))
+        copy_bytes(self._data, self._body, self._start, file)
+        self.write_rows(file, change)
+        copy_bytes(self._data, self._stop, len(self._data), file)
         return []
 
-    def attributes(self) -> tuple[Columns, list[str]]:
+    def convertible(self) -> tuple[list[str], list[str]]:
         rest = [f"the {e.name} element" for e in self._elements if e.count and e is not self._vertex]
         rest += [f"the {p.name} property" for p in self._vertex.properties[len(self._scalars) :]]
         rest += ["header comments"] * any(line.startswith((b"comment", b"obj_info")) for line in self._header)
-        return self._geometry.others([p.name for p in self._scalars], [p.type for p in self._scalars]), rest
+        return self.names, rest
 
     def _text_table(self) -> Table:
         lines = re.compile(rb"[ \t]*\S[^\r\n]*").finditer(self._data, self._body)
         offset = self._body
         for element in self._elements:
             start, found = offset, 0
-            for number, line in deque(
-                enumerate(islice(lines, min(element.count, len(self._data))), 1), maxlen=1
-            ):
-                offset, found = line.end(), number - (not _is_whole(line[0].split(), element))
+            for done in range(0, min(element.count, len(self._data)), 1 << 20):
+                for number, line in deque(
+                    enumerate(islice(lines, min(element.count - done, 1 << 20)), done + 1), maxlen=1
+                ):
+                    offset, found = line.end(), number - (not _is_whole(line[0].split(), element))
+                release(self._data)
             if found < element.count:
                 raise cut_short(found, element.count, f"{element.name} rows")
             if element is self._vertex:
-                self._start, self._stop = start, offset
+                ending = re.compile(rb"\r?\n?").match(self._data, offset)
+                self._start, self._stop = start, ending.end() if ending and found else offset
         if next(lines, None):
             raise ValueError("holds more rows than its header says")
         return TextTable(self._data, self._start, self._stop, Dialect(), filler=rb"\s*")
@@ -103,7 +121,7 @@ class Ply:
         body = np.frombuffer(self._data, np.uint8, self._stop - self._start, self._start)
         if len(self._scalars) < len(self._vertex.properties):
             return _TableWithLists(body, np.asarray(vertex_starts, np.int64) - self._start, kind, self._order)
-        return BinaryTable(np.ndarray(self._vertex.count, kind, body), self._order)
+        return BinaryTable(np.ndarray(self._vertex.count, kind, body), self._data, self._order)
 
 
 class _TableWithLists(BinaryTable):
@@ -111,34 +129,39 @@ class _TableWithLists(BinaryTable):
 
     def __init__(self, body: Array, starts: Indices, kind: np.dtype[np.void], order: str) -> None:
         self._list_bytes = np.diff(starts, append=len(body)) - kind.itemsize
-        is_scalar = self._scalar_mask(kind.itemsize)
-        self._lists = body[~is_scalar]
-        super().__init__(np.ndarray(len(starts), kind, body[is_scalar]), order)
+        is_scalar = _scalar_mask(kind.itemsize, self._list_bytes)
+        self._lists, self._list_starts = body[~is_scalar], np.r_[0, np.cumsum(self._list_bytes)]
+        super().__init__(np.ndarray(len(starts), kind, body[is_scalar]), None, order)
 
-    def _scalar_mask(self, size: int) -> Array:
-        runs = np.c_[np.full(len(self._list_bytes), size), self._list_bytes]
-        return np.tile([True, False], len(runs)).repeat(runs.ravel())
-
-    def _emit(self, file: BinaryIO, records: Array) -> None:
-        is_scalar = self._scalar_mask(records.itemsize)
+    def _emit(self, file: BinaryIO, rows: slice, records: Array, kept: Mask | None) -> None:
+        is_scalar = _scalar_mask(records.itemsize, self._list_bytes[rows])
         body = np.empty(len(is_scalar), np.uint8)
-        body[is_scalar], body[~is_scalar] = records.view(np.uint8), self._lists
-        file.write(body.data)
+        body[is_scalar] = records.view(np.uint8)
+        body[~is_scalar] = self._lists[self._list_starts[rows.start] : self._list_starts[rows.stop]]
+        file.write(
+            (body if kept is None else body[kept.repeat(records.itemsize + self._list_bytes[rows])]).data
+        )
 
 
-def read(data: bytes, suffix: str) -> Ply:
-    return Ply(data)
+def _scalar_mask(size: int, list_bytes: Indices) -> Array:
+    return np.tile([True, False], len(list_bytes)).repeat(
+        np.c_[np.full(len(list_bytes), size), list_bytes].ravel()
+    )
 
 
-def write_new(file: BinaryIO, columns: Columns, resolution: float, suffix: str) -> list[str]:
-    codes = [v.dtype.str[1:] if v.dtype.str[1:] in _NAMES else "f8" for v in columns.values()]
-    lines = [f"property {_NAMES[code]} {name}" for name, code in zip(columns, codes, strict=True)]
-    lines = ["ply", "format binary_little_endian 1.0", f"element vertex {len(columns['x'])}", *lines]
+def open_scan(path: Path, suffix: str) -> Ply:
+    return Ply(mapped(path))
+
+
+def write_new(file: BinaryIO, content: Content, suffix: str) -> list[str]:
+    codes = {name: kind.str[1:] if kind.str[1:] in _NAMES else "f8" for name, kind in content.types.items()}
+    lines = [f"property {_NAMES[code]} {name}" for name, code in codes.items()]
+    lines = ["ply", "format binary_little_endian 1.0", f"element vertex {content.count}", *lines]
     file.write("\n".join([*lines, "end_header\n"]).encode())
-    values = [v.astype("<" + code) for v, code in zip(columns.values(), codes, strict=True)]
-    file.write(packed(values).view(np.uint8).data)
-    wide = [(name, v) for name, v in columns.items() if v.dtype.kind in "iu" and v.dtype.itemsize == 8]
-    return [f"the last digits of {name}" for name, v in wide if (abs(v) > 2**53).any()]
+    for block in content.blocks():
+        write_packed(file, [block[name].astype(code, copy=False) for name, code in codes.items()])
+    wide = [name for name, kind in content.types.items() if kind.kind in "iu" and kind.itemsize == 8]
+    return [f"the last digits of {name}" for name in wide if not content.ranges[name].fits(-(2**53), 2**53)]
 
 
 def _parse_header(lines: list[bytes]) -> tuple[str, list[_Element]]:
@@ -150,7 +173,7 @@ def _parse_header(lines: list[bytes]) -> tuple[str, list[_Element]]:
                 case ["format", encoding, _]:
                     order = _BYTE_ORDERS[encoding]
                 case ["element", name, count] if count.isdecimal():
-                    elements.append(_Element(name, int(count)))
+                    elements.append(_Element(name, int(count), number))
                 case ["property", "list", length, kind, name] if _TYPES[length][0] != "f":
                     types = np.dtype(order + _TYPES[kind]), np.dtype(order + _TYPES[length])
                     elements[-1].properties.append(_Property(name, *types, number))
@@ -175,7 +198,7 @@ def _is_whole(words: list[bytes], element: _Element) -> bool:
     return needed <= len(words)
 
 
-def _locate_rows(data: bytes, start: int, element: _Element, order: str) -> tuple[range | list[int], int]:
+def _locate_rows(data: Any, start: int, element: _Element, order: str) -> tuple[Sequence[int], int]:
     """Where each binary row starts, and where the last one stops."""
     layout = [
         (p.type.itemsize, 0 if p.length_type is None else p.length_type.itemsize) for p in element.properties
@@ -199,14 +222,15 @@ def _locate_rows(data: bytes, start: int, element: _Element, order: str) -> tupl
     whole = min(element.count, (len(data) - start) // size)
     if not whole or (whole < element.count and not length_bytes):
         raise cut_short(whole, element.count, f"{element.name} rows")
-    lengths = (
-        np.frombuffer(data, np.uint8, whole * size, start)
-        .reshape(whole, size)
-        .take(np.array(length_bytes, int), 1)
-    )
-    if whole == element.count and (lengths == lengths[0]).all():
+    rows = np.frombuffer(data, np.uint8, whole * size, start).reshape(whole, size)
+
+    def is_like_first(first: int) -> bool:
+        release(data)
+        return bool((rows[first : first + (1 << 20), length_bytes] == rows[0, length_bytes]).all())
+
+    if whole == element.count and (not length_bytes or all(map(is_like_first, range(0, whole, 1 << 20)))):
         return range(start, start + whole * size, size), start + whole * size
-    starts = [start]
+    starts = array("q", [start])
     for found in range(element.count):
         starts.append(starts[-1] + measure(starts[-1])[0])
         if starts[-1] > len(data):

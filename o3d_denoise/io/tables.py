@@ -1,85 +1,128 @@
 """Rows of numbered columns, of which a few can be replaced while all else stays as it was."""
 
-from collections.abc import Sequence
-from typing import BinaryIO, Protocol
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, BinaryIO, Protocol
 
 import numpy as np
 
-from o3d_denoise.arrays import Array, Floats
-from o3d_denoise.io.scan import NORMAL_SPELLINGS, POSITION, Columns, Update, find_columns
+from o3d_denoise.arrays import Array, Mask
+from o3d_denoise.io import scan
+from o3d_denoise.io.scan import NORMAL, POSITION, Change, Columns, Scan, cut_short, release
+
+# From some rows' numbers and columns to the new columns or None, those to add, and the rows that stay.
+Edit = Callable[[slice, list[Array]], tuple[list[Array | None], list[Array], Mask | None]]
+
+NORMAL_DECIMALS = 6
+BLOCK_BYTES = 1 << 24
 
 
 class Table(Protocol):
-    def numbers(self, columns: Sequence[int]) -> Floats:
-        """(N, len(columns)) in float64."""
+    def blocks(self, columns: Sequence[int]) -> Iterator[list[Array]]: ...
 
-    def write(
-        self, file: BinaryIO, replaced: dict[int, Floats], added: list[Floats], resolution: float
+    def rewrite(self, file: BinaryIO, columns: Sequence[int], edit: Edit, formats: list[str]) -> None:
+        """`formats` says how text prints each of the columns, and then each added one."""
+
+
+class TableScan(Scan):
+    def __init__(
+        self, table: Table, names: list[str], types: Sequence[np.dtype[Any]], count: int | None
     ) -> None:
-        """Writes the rows with some columns (N,) replaced and others added at the end."""
-
-
-class Geometry:
-    """The position and the normal among a table's columns."""
-
-    def __init__(self, table: Table, position: list[int], normal: list[int] | None) -> None:
-        self.table, self.position, self.columns = table, position, position + (normal or [])
-        values = table.numbers(self.columns)
-        self.points, self.normals = values[:, :3], values[:, 3:] if normal else None
-
-    @classmethod
-    def named(cls, table: Table, names: list[str]) -> "Geometry":
-        position = find_columns(names, POSITION)
-        if position is None:
+        if not set(POSITION) <= set(names):
             raise ValueError(f"has no x, y and z among its fields ({' '.join(names)})")
-        return cls(table, position, find_columns(names, *NORMAL_SPELLINGS))
+        self.table, self.names, self.types, self.count = table, names, types, count
+        self._column = {name: column for column, name in enumerate(names)}
 
-    def gains_normals(self, update: Update) -> bool:
-        return self.normals is None and update.normals is not None
+    def read(self, names: Sequence[str]) -> Iterator[Columns]:
+        found = 0
+        for block in self.table.blocks([self._column[name] for name in names]):
+            found += len(block[0])
+            yield self._typed(names, block)
+        self._check_count(found)
 
-    def write(self, file: BinaryIO, update: Update) -> None:
-        values = [*update.points.T, *([] if update.normals is None else update.normals.T)]
-        replaced = dict(zip(self.columns, values, strict=False))
-        self.table.write(file, replaced, values[len(replaced) :], update.resolution)
+    def _check_count(self, found: int) -> None:
+        if self.count is not None and found < self.count:
+            raise cut_short(found, self.count)
+        if self.count is not None and found > self.count:
+            raise ValueError(f"holds {found:,} points, but its header says {self.count:,}")
 
-    def others(self, names: list[str], types: list[np.dtype[np.generic]]) -> Columns:
-        rest = [column for column in range(len(names)) if column not in self.columns]
-        if isinstance(self.table, BinaryTable):
-            values = [self.table.column(column) for column in rest]
-        else:
-            values = list(self.table.numbers(rest).T) if rest else []
-        return {names[c]: v.astype(types[c].newbyteorder("=")) for c, v in zip(rest, values, strict=True)}
+    def widened(self, change: Change) -> list[int]:
+        """The integer columns that the change turns into float64."""
+        columns = (
+            self._column[name] for name in change.names if name in self._column and name not in scan.COLOUR
+        )
+        return [column for column in columns if self.types[column].kind != "f"]
+
+    def write_rows(self, file: BinaryIO, change: Change, needs: list[str] | None = None) -> None:
+        needs = needs or self.needs(change)
+        added = [name for name in change.names if name not in self._column]
+
+        def edit(rows: slice, block: list[Array]) -> tuple[list[Array | None], list[Array], Mask | None]:
+            new, kept = change.apply(rows, self._typed(needs, block))
+            return [new.get(name) for name in needs], [new[name] for name in added], kept
+
+        formats = [text_format(name, change.resolution) for name in needs + added]
+        self.table.rewrite(file, [self._column[name] for name in needs], edit, formats)
+
+    def _typed(self, names: Sequence[str], block: list[Array]) -> Columns:
+        """Text is read as float64. Its whole numbers get the type that the header gives them."""
+        columns = dict(zip(names, block, strict=True))
+        for name, values in columns.items():
+            kind = self.types[self._column[name]].newbyteorder("=")
+            if values.dtype.kind == "f" and kind.kind != "f" and name not in POSITION:
+                if not (
+                    (values >= np.iinfo(kind).min)
+                    & (values <= np.iinfo(kind).max)
+                    & (values == values.round())
+                ).all():
+                    raise ValueError(f"has a value of {name} that its type, {kind.name}, cannot hold")
+                columns[name] = values.astype(kind)
+            elif values.dtype.kind == kind.kind and (name not in POSITION or not values.dtype.isnative):
+                columns[name] = values.astype(kind, copy=False)
+        return columns
+
+
+def text_format(name: str, resolution: float) -> str:
+    """Text costs little, so positions get a grid 100 times finer than would do."""
+    if name in POSITION:
+        return f"%.{max(1, 2 - int(np.floor(np.log10(resolution))))}f" if resolution else "%r"
+    return f"%.{NORMAL_DECIMALS}f" if name in NORMAL else "%.10g" if name.startswith("rgb") else "%.6g"
 
 
 class BinaryTable:
-    """Packed records. A replaced integer column becomes float64; added columns are float32."""
+    """Packed records. An integer column that is given floats becomes float64; added ones are float32."""
 
-    def __init__(self, records: Array, byte_order: str = "<") -> None:
-        self._records, self._byte_order = records, byte_order
+    def __init__(self, records: Array, data: Any = None, byte_order: str = "<") -> None:
+        self._records, self._data, self._byte_order = records, data, byte_order
 
-    def column(self, index: int) -> Array:
-        return self._records[f"f{index}"]
+    def blocks(self, columns: Sequence[int]) -> Iterator[list[Array]]:
+        for _, records in self._blocks():
+            yield [records[f"f{column}"] for column in columns]
 
-    def numbers(self, columns: Sequence[int]) -> Floats:
-        return np.stack([self.column(column) for column in columns], 1, dtype=np.float64)
+    def rewrite(self, file: BinaryIO, columns: Sequence[int], edit: Edit, formats: list[str]) -> None:
+        for rows, records in self._blocks():
+            new, added, kept = edit(rows, [records[f"f{column}"] for column in columns])
+            values = unpacked(records)
+            for column, replacement in zip(columns, new, strict=True):
+                if replacement is not None:
+                    kind = values[column].dtype
+                    is_widened = kind.kind != "f" and replacement.dtype.kind == "f"
+                    values[column] = replacement.astype(
+                        self._byte_order + "f8" if is_widened else kind, copy=False
+                    )
+            self._emit(file, rows, packed(values + [a.astype(self._byte_order + "f4") for a in added]), kept)
 
-    def write(
-        self, file: BinaryIO, replaced: dict[int, Floats], added: list[Floats], resolution: float
-    ) -> None:
-        self._emit(file, self._updated(replaced, added))
+    def _blocks(self) -> Iterator[tuple[slice, Array]]:
+        size = max(1, min(scan.BLOCK_ROWS, BLOCK_BYTES // self._records.itemsize))
+        for start in range(0, len(self._records), size):
+            rows = slice(start, min(start + size, len(self._records)))
+            yield rows, self._records[rows]
+            release(self._data)
 
-    def _emit(self, file: BinaryIO, records: Array) -> None:
-        file.write(records.view(np.uint8).data)
-
-    def _updated(self, replaced: dict[int, Floats], added: list[Floats]) -> Array:
-        columns = unpacked(self._records)
-        for index, values in replaced.items():
-            kind = columns[index].dtype
-            columns[index] = values.astype(kind if kind.kind == "f" else self._byte_order + "f8")
-        return packed(columns + [values.astype(self._byte_order + "f4") for values in added])
+    def _emit(self, file: BinaryIO, rows: slice, records: Array, kept: Mask | None) -> None:
+        file.write((records if kept is None else records[kept]).view(np.uint8).data)
 
 
-def record_type(types: Sequence[np.dtype[np.generic]]) -> np.dtype[np.void]:
+def record_type(types: Sequence[np.dtype[Any]]) -> np.dtype[np.void]:
     """Fields are numbered, because files repeat names."""
     return np.dtype([(f"f{index}", kind) for index, kind in enumerate(types)])
 
@@ -93,3 +136,23 @@ def packed(columns: Sequence[Array]) -> Array:
     for index, column in enumerate(columns):
         records[f"f{index}"] = column
     return records
+
+
+def write_packed(file: BinaryIO, columns: Sequence[Array]) -> None:
+    file.write(
+        packed([values.astype(values.dtype.newbyteorder("<"), copy=False) for values in columns])
+        .view(np.uint8)
+        .data
+    )
+
+
+def as_gaps(change: Change) -> Change:
+    """In a grid, a point that is dropped must leave its place behind, as NaN."""
+
+    def apply(rows: slice, old: Columns) -> tuple[Columns, None]:
+        new, kept = change.apply(rows, old)
+        return new | {
+            name: np.where(True if kept is None else kept, (old | new)[name], np.nan) for name in POSITION
+        }, None
+
+    return Change(tuple(dict.fromkeys((*POSITION, *change.names))), apply, change.resolution, change.bounds)

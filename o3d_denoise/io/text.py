@@ -1,85 +1,113 @@
 """XYZ, PTS, CSV and TXT files, with one point on each line."""
 
 import re
-from typing import BinaryIO
+from collections import deque
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from o3d_denoise.io import text_layout
-from o3d_denoise.io.scan import COLOUR, NORMAL, Columns, Update, cut_short
-from o3d_denoise.io.tables import Geometry
-from o3d_denoise.io.text_table import FILLER, NORMAL_DECIMALS, TextTable, decimals_for
+from o3d_denoise.io.scan import COLOUR, NORMAL, POSITION, Change, Columns, Content, cut_short, mapped
+from o3d_denoise.io.tables import TableScan, text_format
+from o3d_denoise.io.text_table import FILLER, TextTable
 
 # A PTS file gives the number of points above each of its scans.
 _COUNT = rb"[ \t]*(\d{1,18})[ \t,;]*"
-_SHORT_NAMES = dict(zip("rgb", COLOUR, strict=True))
 
 
-class Text:
-    def __init__(self, data: bytes, counted: bool) -> None:
+class Text(TableScan):
+    table: TextTable
+
+    def __init__(self, data: Any, counted: bool) -> None:
         layout = self._layout = text_layout.detect(data)
-        self._preamble = data[: layout.start]
-        filler = FILLER + b"|" + _COUNT if counted else FILLER
-        self._table = TextTable(data, layout.start, len(data), layout.dialect, filler)
-        self._geometry = Geometry(self._table, layout.position, layout.normal)
-        self.points, self.normals = self._geometry.points, self._geometry.normals
-        counts = re.findall(rb"(?:^(?:\xef\xbb\xbf)?|[\r\n])%b(?=[\r\n])" % _COUNT, data) if counted else []
-        if counts and (promised := sum(map(int, counts))) != len(self.points):
-            if promised > len(self.points):
-                raise cut_short(len(self.points), promised)
-            raise ValueError(f"holds {len(self.points):,} points, but its count says {promised:,}")
-        *_, before, last = [b"", *data[-4096:].splitlines(keepends=True)]
+        self._preamble, self._counted, self._counts = data[: layout.start], counted, list[int]()
+        table = TextTable(
+            data, layout.start, len(data), layout.dialect, FILLER + b"|" + _COUNT if counted else FILLER
+        )
+        super().__init__(table, layout.names, [np.dtype("f8")] * len(layout.names), None)
+        table.on_filler = self._note_count
+        self._restart_count()
+        if (promised := sum(self._counts)) > len(data):
+            raise ValueError(f"is cut short: it cannot hold the {promised:,} points that its count promises")
+        *_, before, last = [b"", *bytes(data[-4096:]).splitlines(keepends=True)]
         width = min(len(layout.names), len(layout.dialect.split(before.rstrip(b"\r\n"))))
         unfinished = not last.endswith((b"\r", b"\n")) and not re.fullmatch(FILLER, last)
         if unfinished and len(layout.dialect.split(last)) < width:
             raise ValueError("is cut short: its last line has fewer columns than the others")
 
-    def write(self, file: BinaryIO, update: Update, suffix: str) -> list[str]:
-        preamble, end = self._preamble, self._layout.header_end
-        if end is not None and self._geometry.gains_normals(update):
-            names = (self._layout.dialect.separator or b" ").join([b"", *map(str.encode, NORMAL)])
+    def read(self, names: Sequence[str]) -> Iterator[Columns]:
+        self._restart_count()
+        return super().read(names)
+
+    def rewrite(self, file: BinaryIO, change: Change, suffix: str) -> list[str]:
+        preamble, end, added = self._preamble, self._layout.header_end, self.added(change)
+        if end is not None:
+            names = (self._layout.dialect.separator or b" ").join([b"", *map(str.encode, added)])
             preamble = preamble[:end] + names + preamble[end:]
         file.write(preamble)
-        self._geometry.write(file, update)
+        self.write_rows(file, change)
         return []
 
-    def attributes(self) -> tuple[Columns, list[str]]:
-        columns, rest = {}, []
-        for column, name in enumerate(self._layout.names):
-            if column not in self._geometry.columns:
-                name = _SHORT_NAMES.get(name.lower(), name.lower()) or f"column{column + 1}"
-                try:
-                    values = self._table.numbers([column])[:, 0]
-                except ValueError:
-                    rest.append(f"{name}, which is not all numbers")
-                    continue
-                is_byte = name in COLOUR and np.isin(values, np.arange(256)).all()
-                columns[f"{name}_{column + 1}" if name in columns else name] = (
-                    values.astype("u1") if is_byte else values
-                )
-        return columns, rest
+    def convertible(self) -> tuple[list[str], list[str]]:
+        names = (
+            self.names
+            if self._are_numbers(self.names)
+            else [n for n in self.names if self._are_numbers([*POSITION, n])]
+        )
+        return names, [f"{name}, which is not all numbers" for name in self.names if name not in names]
+
+    def _are_numbers(self, names: list[str]) -> bool:
+        try:
+            deque(self.read(list(dict.fromkeys(names))), maxlen=0)
+        except ValueError:
+            return False
+        return True
+
+    def _restart_count(self) -> None:
+        self._counts = []
+        for line in self._preamble.removeprefix(b"\xef\xbb\xbf").splitlines():
+            self._note_count(line)
+
+    def _note_count(self, line: bytes) -> None:
+        if self._counted and (found := re.fullmatch(_COUNT, line)):
+            self._counts.append(int(found[1]))
+
+    def _check_count(self, found: int) -> None:
+        if self._counts and (promised := sum(self._counts)) != found:
+            raise (
+                cut_short(found, promised)
+                if promised > found
+                else ValueError(f"holds {found:,} points, but its count says {promised:,}")
+            )
 
 
-def read(data: bytes, suffix: str) -> Text:
-    return Text(data, counted=suffix == ".pts")
+def open_scan(path: Path, suffix: str) -> Text:
+    return Text(mapped(path), counted=suffix == ".pts")
 
 
-def write_new(file: BinaryIO, columns: Columns, resolution: float, suffix: str) -> list[str]:
+def write_new(file: BinaryIO, content: Content, suffix: str) -> list[str]:
     """CSV and TXT get a header row, PTS its count, and XYZ bare rows, as their readers expect."""
+    names = list(content.types)
     if suffix == ".pts":
-        leading = [name for name in ("x", "y", "z", "intensity", *COLOUR) if name in columns]
-        columns = {name: columns[name] for name in leading} | columns
-        file.write(b"%d\n" % len(columns["x"]))
+        names = list(
+            dict.fromkeys([*(name for name in (*POSITION, "intensity", *COLOUR) if name in names), *names])
+        )
+        file.write(b"%d\n" % content.count)
     separator = "," if suffix == ".csv" else " "
     if named := suffix in (".csv", ".txt"):
-        file.write((separator.join(columns) + "\n").encode())
-    fixed = dict.fromkeys("xyz", decimals_for(resolution)) | dict.fromkeys(NORMAL, NORMAL_DECIMALS)
-    formats = [
-        f"%.{fixed[name]}f" if name in fixed else {"f4": "%.9g", "f8": "%r"}.get(v.dtype.str[1:], "%s")
-        for name, v in columns.items()
-    ]
-    line = separator.join(formats) + "\n"
-    for start in range(0, len(columns["x"]), 1 << 16):
-        rows = zip(*(values[start : start + (1 << 16)].tolist() for values in columns.values()), strict=True)
-        file.write("".join(map(line.__mod__, rows)).encode())
-    return [] if named or len(columns) == 3 else [f"the column names ({' '.join(columns)})"]
+        file.write((separator.join(names) + "\n").encode())
+    exact = {name: {"f4": "%.9g", "f8": "%r"}.get(kind.str[1:], "%d") for name, kind in content.types.items()}
+    rounded = (*POSITION, *NORMAL) if content.resolution else ()
+    line = (
+        separator.join(
+            text_format(name, content.resolution) if name in rounded else exact[name] for name in names
+        )
+        + "\n"
+    )
+    for block in content.blocks():
+        for start in range(0, len(block["x"]), 1 << 16):
+            rows = zip(*(block[name][start : start + (1 << 16)].tolist() for name in names), strict=True)
+            file.write("".join(map(line.__mod__, rows)).encode())
+    return [] if named or len(names) == 3 else [f"the column names ({' '.join(names)})"]

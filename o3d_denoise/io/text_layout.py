@@ -4,10 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from o3d_denoise.io.scan import NORMAL_SPELLINGS, POSITION, find_columns
+from o3d_denoise.io.scan import COLOUR, NORMAL, POSITION, find_columns, respelled, unnamed_triples
 from o3d_denoise.io.text_table import FILLER, Dialect, is_number
 
 SAMPLE_BYTES = 1 << 16
@@ -31,14 +32,12 @@ class Layout:
     start: int  # of the first row
     header_end: int | None  # where the line of column names ends
     names: list[str]
-    position: list[int]
-    normal: list[int] | None
 
 
-def detect(data: bytes) -> Layout:
+def detect(data: Any) -> Layout:
     if b"\0" in data[:SAMPLE_BYTES]:
         raise ValueError("is not plain text; if it is UTF-16, save it as UTF-8")
-    begin = len(_BOM) * data.startswith(_BOM)
+    begin = len(_BOM) * (data[: len(_BOM)] == _BOM)
     lines = list(re.compile(rb"[^\r\n]+").finditer(data, begin, SAMPLE_BYTES))
     lines = lines[:-1] if len(data) > SAMPLE_BYTES else lines
     filled = [line for line in lines if not re.fullmatch(FILLER, line[0])]
@@ -53,11 +52,22 @@ def detect(data: bytes) -> Layout:
                 # A row of numbers under the header is data even if broken; a row of units is not.
                 later = (row for row in filled if row.start() > line.start())
                 start = next(row.start() for row in later if row.start() == first or _FRACTION.search(row[0]))
-                normal = find_columns(_plain(names), *NORMAL_SPELLINGS)
-                return Layout(dialect, start, line.end(), _padded(names, width), position, normal)
+                return Layout(
+                    dialect, start, line.end(), respelled(_padded(_plain(names), width), (POSITION, position))
+                )
     cells = [fields for _, fields in rows]
     position = _unnamed_position(cells, numeric, above[-1][0] if above else b"", dialect)
-    return Layout(dialect, first, None, _padded([], width), position, _unnamed_normal(cells, numeric))
+    whole = [fields for fields in cells[:2000] if _has_numbers(fields, numeric)]
+    values = np.array([[float(fields[c].replace(b",", b".")) for c in numeric] for fields in whole]).reshape(
+        -1, len(numeric)
+    )
+    normal, colour = (found and [numeric[column] for column in found] for found in unnamed_triples(values))
+    return Layout(
+        dialect,
+        first,
+        None,
+        respelled(_padded([], width), (POSITION, position), (NORMAL, normal), (COLOUR, colour)),
+    )
 
 
 def _readings_as_header(line: bytes, dialect: Dialect, width: int) -> Iterator[list[str]]:
@@ -74,7 +84,9 @@ def _readings_as_header(line: bytes, dialect: Dialect, width: int) -> Iterator[l
 
 
 def _padded(names: list[str], width: int) -> list[str]:
-    return names[:width] + [f"column{index + 1}" for index in range(len(names), width)]
+    return [
+        name or f"column{index + 1}" for index, name in enumerate((names + [""] * width)[: max(width, 3)])
+    ]
 
 
 def _plain(labels: list[str]) -> list[str]:
@@ -126,13 +138,3 @@ def _unnamed_position(
         ):
             raise ValueError(f"has a first column that counts up like a point number; {mend}")
     return numeric[:3]
-
-
-def _unnamed_normal(rows: list[list[bytes]], numeric: list[int]) -> list[int] | None:
-    """Three columns of unit length. A negative entry tells them from colours."""
-    for columns in (numeric[3:6], numeric[-3:]):
-        if len(numeric) >= 6 and all(_has_numbers(fields, columns) for fields in rows):
-            values = np.array([[float(fields[c].replace(b",", b".")) for c in columns] for fields in rows])
-            if (values < 0).any() and (abs(np.hypot.reduce(values, axis=1) - 1) < 0.01).all():
-                return columns
-    return None

@@ -1,17 +1,20 @@
 """Rows of text. Only the replaced numbers are rewritten: every other byte stays."""
 
-import math
+import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from o3d_denoise.arrays import Floats
+from o3d_denoise.arrays import Array, Floats
+from o3d_denoise.io.scan import release
+from o3d_denoise.io.tables import Edit
 
 BLOCK_BYTES = 1 << 22
-NORMAL_DECIMALS = 6
+_PLAIN = b"0123456789.+-eE \t\r\n"
 LINE_END = re.compile(rb"\r\n?|\n")
 # Lines with no point on them: empty, separators alone, or comments. #N/A and #REF! are no comments.
 FILLER = rb"[ \t,;|\"\x1a]*|[ \t]*(?:#(?!N/A|[A-Z/0]+[!?])|//|%)[^\r\n]*"
@@ -39,73 +42,103 @@ class Dialect:
 
 
 class TextTable:
-    def __init__(self, data: bytes, start: int, stop: int, dialect: Dialect, filler: bytes = FILLER) -> None:
+    def __init__(self, data: Any, start: int, stop: int, dialect: Dialect, filler: bytes = FILLER) -> None:
         """The rows in data[start:stop]. Lines that match `filler` are passed over."""
         self._data, self._start, self._stop, self._dialect = data, start, stop, dialect
-        self._filler = re.compile(filler)
-        self._decimal_mark = b"."
+        self._filler, self._marks = re.compile(filler), set[bytes]()
+        self.on_filler: Callable[[bytes], object] = lambda line: None
 
-    def numbers(self, columns: Sequence[int]) -> Floats:
-        blocks, marks = [np.empty((0, len(columns)))], set()
-        for offset, parts, places, stride in self._blocks(columns):
-            block = np.empty((len(parts) // stride, len(columns)))
-            for index, place in enumerate(places):
-                joined = b" ".join(parts[place::stride])
-                marks |= {mark for mark in (b".", b",") if mark in joined}
-                try:
-                    block[:, index] = _parse(joined)
-                except ValueError:
-                    row = next(i for i, token in enumerate(parts[place::stride]) if not is_number(token))
-                    raise self._bad_line(offset + len(b"".join(parts[: row * stride + 1]))) from None
-            blocks.append(block)
-        if len(marks) > 1:
-            raise ValueError("has both points and commas in its numbers; save it with no thousands separator")
-        if b"," in marks:
-            self._decimal_mark = b","
-        return np.concatenate(blocks)
+    def blocks(self, columns: Sequence[int]) -> Iterator[list[Array]]:
+        for offset, text in self._texts():
+            block = self._plain_numbers(text, columns)
+            block = self._numbers(offset, *self._split(offset, text, columns)) if block is None else block
+            if len(block[0]):
+                yield block
 
-    def write(
-        self, file: BinaryIO, replaced: dict[int, Floats], added: list[Floats], resolution: float
-    ) -> None:
-        """The first three replaced columns are the position, and all others a normal."""
-        decimals = [decimals_for(resolution)] * 3 + [NORMAL_DECIMALS] * 3
+    def rewrite(self, file: BinaryIO, columns: Sequence[int], edit: Edit, formats: list[str]) -> None:
         done = 0
-        for _, parts, places, stride in self._blocks(list(replaced)):
-            rows = slice(done, done := done + len(parts) // stride)
-            for place, values, count in zip(places, replaced.values(), decimals, strict=False):
-                old = parts[place::stride]
-                new = self._format(values[rows], count)
-                same = _parse(b" ".join(old)) == values[rows]
-                for row in np.flatnonzero(same | ~np.isfinite(values[rows])).tolist():
-                    new[row] = old[row]
-                parts[place::stride] = new
-            if added:
-                columns = [self._format(values[rows], NORMAL_DECIMALS) for values in added]
-                lines = zip(parts[stride - 1 :: stride], *columns, strict=True)
-                parts[stride - 1 :: stride] = list(map((self._dialect.separator or b" ").join, lines))
+        for offset, text in self._texts():
+            parts, places, stride = self._split(offset, text, columns)
+            if len(parts) > 1:
+                old = self._numbers(offset, parts, places, stride)
+                new, added, kept = edit(slice(done, done := done + len(old[0])), old)
+                for place, before, after, form in zip(places, old, new, formats, strict=False):
+                    if after is not None:
+                        tokens = self._format(after, form)
+                        for row in np.flatnonzero(
+                            (before == after) | (np.isnan(before) & np.isnan(after))
+                        ).tolist():
+                            tokens[row] = parts[place + row * stride]
+                        parts[place::stride] = tokens
+                if added:
+                    lines = zip(
+                        parts[stride - 1 :: stride],
+                        *map(self._format, added, formats[len(old) :]),
+                        strict=True,
+                    )
+                    parts[stride - 1 :: stride] = list(map((self._dialect.separator or b" ").join, lines))
+                for row in () if kept is None else np.flatnonzero(~kept).tolist():
+                    after_row = (row + 1) * stride
+                    parts[after_row - stride + 1 : after_row] = [b""] * (stride - 1)
+                    parts[after_row] = LINE_END.sub(b"", parts[after_row], count=1)
             file.write(b"".join(parts))
 
-    def _format(self, values: Floats, decimals: int) -> list[bytes]:
-        text = (b"%%.%df " % decimals * len(values)) % tuple(values.tolist())
-        if self._decimal_mark == b",":
-            text = text.replace(b".", b",")
-        return text.split()
-
-    def _blocks(self, columns: Sequence[int]) -> Iterator[tuple[int, list[bytes], list[int], int]]:
-        """A block's offset and pieces, where the first row's columns stand among them, and the stride."""
-        pattern, ordered = self._row_pattern(columns), sorted(columns)
-        places, stride = [2 + 2 * ordered.index(column) for column in columns], pattern.groups + 1
+    def _texts(self) -> Iterator[tuple[int, bytes]]:
         offset = self._start
         while offset < self._stop:
-            end = LINE_END.search(self._data, offset + BLOCK_BYTES, self._stop)
+            end = LINE_END.search(self._data, min(offset + BLOCK_BYTES, self._stop), self._stop)
             stop = end.end() if end else self._stop
-            parts = pattern.split(self._data[offset:stop])
-            for between in set(parts[::stride]):
-                for line in between.splitlines():
-                    if not self._filler.fullmatch(line):
-                        raise self._first_bad_line(offset, stop, pattern)
-            yield offset, parts, places, stride
+            yield offset, self._data[offset:stop]
+            release(self._data)
             offset = stop
+
+    def _plain_numbers(self, text: bytes, columns: Sequence[int]) -> list[Array] | None:
+        """Most blocks hold nothing but numbers, which NumPy reads several times faster."""
+        separator = self._dialect.separator
+        is_plain = not text.translate(None, _PLAIN + (separator or b"")) and b"," not in self._marks
+        if (
+            is_plain
+            and re.search(rb"\d", text)
+            and (b"\r" not in text or text.count(b"\r") == text.count(b"\r\n"))
+        ):
+            with suppress(ValueError):
+                stream = io.StringIO(text.decode())
+                block = np.loadtxt(
+                    stream, delimiter=separator.decode() if separator else None, usecols=columns, ndmin=2
+                )
+                if (block % 1).any():
+                    self._marks.add(b".")
+                return list(block.T)
+        return None
+
+    def _numbers(self, offset: int, parts: list[bytes], places: list[int], stride: int) -> list[Array]:
+        block = []
+        for place in places:
+            joined = b" ".join(parts[place::stride])
+            try:
+                block.append(_parse(joined))
+            except ValueError:
+                row = next(i for i, token in enumerate(parts[place::stride]) if not is_number(token))
+                raise self._bad_line(offset + len(b"".join(parts[: row * stride + 1]))) from None
+            self._marks |= {mark for mark in (b".", b",") if mark in joined}
+        if len(self._marks) > 1:
+            raise ValueError("has both points and commas in its numbers; save it with no thousands separator")
+        return block
+
+    def _format(self, values: Floats, form: str) -> list[bytes]:
+        text = (f"{form} ".encode() * len(values)) % tuple(values.tolist())
+        return (text.replace(b".", b",") if b"," in self._marks else text).split()
+
+    def _split(self, offset: int, text: bytes, columns: Sequence[int]) -> tuple[list[bytes], list[int], int]:
+        """A block's pieces, where the first row's columns stand among them, and the stride."""
+        pattern, ordered = self._row_pattern(columns), sorted(columns)
+        parts, stride = pattern.split(text), pattern.groups + 1
+        for between in parts[::stride] if len(set(parts[::stride]) - {b"", b"\n", b"\r\n"}) else ():
+            for line in between.splitlines():
+                if not self._filler.fullmatch(line):
+                    raise self._first_bad_line(offset, offset + len(text), pattern)
+                self.on_filler(line)
+        return parts, [2 + 2 * ordered.index(column) for column in columns], stride
 
     def _row_pattern(self, columns: Sequence[int]) -> re.Pattern[bytes]:
         """Captures each wanted number, and what lies before, between and after them."""
@@ -131,7 +164,7 @@ class TextTable:
         return self._bad_line(offset)
 
     def _bad_line(self, offset: int) -> ValueError:
-        number = len(self._data[:offset].splitlines()) + 1
+        number = 1 + sum(1 for _ in LINE_END.finditer(self._data, 0, offset))
         line = self._data[offset : offset + 60].splitlines()[0].decode(errors="replace")
         if not LINE_END.search(self._data, offset):
             return ValueError(
@@ -145,11 +178,6 @@ def is_number(token: bytes) -> bool:
         return len(_parse(token)) == 1
     except ValueError:
         return False
-
-
-def decimals_for(resolution: float) -> int:
-    """Text costs little, so it gets a grid 100 times finer than would do."""
-    return max(1, 2 - math.floor(math.log10(resolution))) if resolution else 17
 
 
 def _parse(numbers: bytes) -> Floats:

@@ -91,6 +91,12 @@ class Ops(PatchOps, Protocol):
     def fit_normals(self, points: Resident, table: Resident, stride: int) -> Resident:
         """(Q, 4) float32 for every `stride`-th point: a unit normal, and 1 if it is more than a line's."""
 
+    def luminance_map(self, points: Resident, luminance: Resident, side: int) -> Resident:
+        """(views,) float32: the mean over the pixels that show something, in each of `projection.cameras`.
+
+        For float32 points within `projection.IN_VIEW` of the origin, and their uint8 luminance.
+        """
+
     def apply(
         self,
         points: Resident,

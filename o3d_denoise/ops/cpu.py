@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from o3d_denoise.arrays import Array, Floats, Indices, Mask
 from o3d_denoise.denoising.plan import ANCHOR, MOVED, OFFSET, UNIT
-from o3d_denoise.ops import contract, graph
+from o3d_denoise.ops import contract, graph, projection
 from o3d_denoise.ops.contract import FARTHEST, Surface, sample_stride
 from o3d_denoise.ops.cpu_patches import CpuPatchOps
 from o3d_denoise.ops.distinct import distinct_rows
@@ -91,6 +91,9 @@ class CpuOps(CpuPatchOps):
 
     def fit_normals(self, points: Floats, table: Indices, stride: int) -> Floats:
         return fit_normals(points, table[:, ::stride])
+
+    def luminance_map(self, points: Floats, luminance: Array, side: int) -> Floats:
+        return projection.luminance_map(points, luminance, side)
 
     def apply(
         self,

@@ -40,10 +40,8 @@ class CpuPatchOps:
 
     def cut_patches(self, cover: Cover, seeds: Indices, reach: float, scale: float) -> Patches:
         centres = cover.points[seeds]
-        members, distances = (
-            table.T for table in NeighbourIndex(cover.points).nearest(centres, PATCH_POINTS)
-        )
-        members = np.where(members < len(cover.points), members, -1)
+        found = NeighbourIndex(cover.points).nearest(centres, PATCH_POINTS)
+        members, distances = np.where(found[0] < len(cover.points), found[0], -1).T, found[1].T
         gauge = np.minimum(distances[:, GAUGE_RANK - 1], limits.WIDEST_GAUGE * cover.unit[seeds])
         radius = np.minimum(distances[:, -1], limits.WIDEST_RADIUS * gauge).clip(1e-37)[:, None]
         scales = gauge.astype(np.float64).clip(1e-37) / reach

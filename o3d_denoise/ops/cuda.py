@@ -4,7 +4,7 @@ import numpy as np
 
 from o3d_denoise.arrays import Floats
 from o3d_denoise.gpu.memory import DeviceArray
-from o3d_denoise.ops import contract, kernels
+from o3d_denoise.ops import contract, kernels, projection
 from o3d_denoise.ops.contract import Surface
 from o3d_denoise.ops.cuda_base import power_of_two
 from o3d_denoise.ops.cuda_patches import CudaPatchOps
@@ -72,6 +72,14 @@ class CudaOps(CudaPatchOps):
     def fit_normals(self, points: DeviceArray, table: DeviceArray, stride: int) -> DeviceArray:
         count = -(-len(points) // stride)
         return self._filled("fit_planes", count, (count, 4), "f4", points, table, *table.shape, stride)
+
+    def luminance_map(self, points: DeviceArray, luminance: DeviceArray, side: int) -> DeviceArray:
+        cameras = self.upload(projection.cameras(side))
+        views = len(cameras)
+        images, totals = self.zeros((views, side, side), "u4"), self.zeros((views,), "u8")
+        self._launch("draw_views", len(points), points, luminance, cameras, views, side, images)
+        self._launch("sum_views", views * side, images, side, totals)
+        return self._filled("average_views", views, (views,), "f4", totals)
 
     def apply(
         self,

@@ -10,6 +10,7 @@ from o3d_denoise.backends import tensorrt
 from o3d_denoise.denoising import loading
 from o3d_denoise.denoising.options import Options
 from o3d_denoise.gpu import device, requirements
+from o3d_denoise.models import loader
 
 FIRST_GAP = requirements.first_gap
 
@@ -54,7 +55,7 @@ def emulated_engines(emulated, driver, built, monkeypatch):
     monkeypatch.setattr(tensorrt, "build", build)
     monkeypatch.setattr(tensorrt, "library", lambda: trt)
     monkeypatch.setattr(trt, "Runtime", lambda logger: SimpleNamespace(deserialize_cuda_engine=deserialize))
-    loading._verified_engine.cache_clear()
+    loader.verified_engine.cache_clear()
     return emulated
 
 

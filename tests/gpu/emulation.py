@@ -164,7 +164,7 @@ class Engine:
         (declared,) = (tensor.shape for tensor in self.session.get_inputs() if tensor.name == name)
         self.shapes[name] = shape
         return all(
-            n <= getattr(self.profile, d) if isinstance(d, str) else n == d
+            n <= self.profile.limit(d) if isinstance(d, str) else n == d
             for n, d in zip(shape, declared, strict=True)
         )
 

@@ -11,9 +11,9 @@ from shapes import cube, noisy, sphere
 
 from o3d_denoise import Denoiser, denoise, models
 from o3d_denoise.backends import tensorrt
-from o3d_denoise.denoising import loading
 from o3d_denoise.gpu import requirements
 from o3d_denoise.metrics import chamfer
+from o3d_denoise.models import loader
 
 pytest.importorskip("tensorrt_rtx")
 pytest.importorskip("onnxruntime")
@@ -50,7 +50,7 @@ def test_an_engine_is_reused_until_it_is_damaged_or_stale(
 ):
     def builds():
         before = len(built)
-        loading._verified_engine.cache_clear()
+        loader.verified_engine.cache_clear()
         Denoiser(device="cuda", engines=tmp_path)
         return len(built) - before
 

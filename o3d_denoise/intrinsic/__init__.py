@@ -1,0 +1,1 @@
+"""Colour = albedo x shade: decomposition, relighting, editing and registration."""

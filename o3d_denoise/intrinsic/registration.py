@@ -1,0 +1,73 @@
+"""Coloured ICP from coarse to fine, with its scales taken from the clouds."""
+
+from typing import Any
+
+import numpy as np
+
+from o3d_denoise.arrays import Floats
+from o3d_denoise.intrinsic.colour import to_srgb
+from o3d_denoise.intrinsic.pipeline import Patch
+from o3d_denoise.intrinsic.site import spacing_of
+
+COARSEST, FINEST = 1 / 12, 1 / 100  # voxels, as shares of the cloud's radius
+REACH = 2.0  # in voxels
+ITERATIONS = 40
+GEOMETRY_SHARE = 0.6  # a voxel's offset counts about as much as a step from black to white
+
+
+def align(source: Patch, target: Patch, init: Floats) -> tuple[Floats, float]:
+    """The transformation and the finest voxel.
+
+    Open3D weighs colours against lengths, so each scale is solved near the origin, in its own voxels.
+    """
+    import open3d
+
+    icp = open3d.pipelines.registration
+    centre = np.median(target.points, axis=0)
+    radius = float(np.percentile(np.linalg.norm(target.points - centre, axis=1), 90))
+    finest = max(FINEST * radius, 2 * spacing_of(target.points))
+    voxels = np.geomspace(max(COARSEST * radius, finest), finest, 4)
+    motion, placed = np.eye(4), source.points @ init[:3, :3].T + init[:3, 3]
+    fine = [
+        _cloud(open3d, (points - centre) / finest, patch)
+        for points, patch in ((placed, source), (target.points, target))
+    ]
+    for voxel in voxels / finest:
+        moving, fixed = (cloud.voxel_down_sample(voxel).scale(1 / voxel, np.zeros(3)) for cloud in fine)
+        fixed.estimate_normals(open3d.geometry.KDTreeSearchParamHybrid(2.5, 24))
+        zoom = np.diag([voxel, voxel, voxel, 1])
+        start = np.linalg.inv(zoom) @ motion @ zoom
+        if not icp.evaluate_registration(moving, fixed, REACH, start).fitness:
+            raise ValueError("the clouds do not overlap; give a rough alignment as `init`")
+        method = icp.TransformationEstimationForColoredICP(GEOMETRY_SHARE, icp.TukeyLoss(REACH / 2))
+        found = icp.registration_colored_icp(
+            moving, fixed, REACH, start, method, icp.ICPConvergenceCriteria(1e-5, 1e-5, ITERATIONS)
+        )
+        motion = zoom @ found.transformation @ np.linalg.inv(zoom)
+    frame = np.diag([finest, finest, finest, 1])
+    frame[:3, 3] = centre
+    return frame @ motion @ np.linalg.inv(frame) @ init, finest
+
+
+def _cloud(open3d: Any, points: Floats, patch: Patch) -> Any:
+    near = abs(points).max(1) < 1e6  # Open3D's voxels cannot span far-off strays
+    cloud = open3d.geometry.PointCloud(open3d.utility.Vector3dVector(points[near]))
+    cloud.colors = open3d.utility.Vector3dVector(to_srgb(patch.colours[near]).astype(np.float64))
+    return cloud.voxel_down_sample(1.0)
+
+
+def result_of(source: Floats, target: Floats, transformation: Floats, reach: float) -> Any:
+    """Open3D's own account of the fit. Its correspondences are rows of the clouds as they were given."""
+    import open3d
+
+    rows = [np.flatnonzero(np.isfinite(points).all(1)) for points in (source, target)]
+    clouds = (
+        open3d.geometry.PointCloud(open3d.utility.Vector3dVector(p[r].astype(float)))
+        for p, r in zip((source, target), rows, strict=True)
+    )
+    result = open3d.pipelines.registration.evaluate_registration(*clouds, reach, transformation)
+    pairs = np.asarray(result.correspondence_set)
+    result.correspondence_set = open3d.utility.Vector2iVector(
+        np.c_[rows[0][pairs[:, 0]], rows[1][pairs[:, 1]]].astype(np.int32)
+    )
+    return result

@@ -1,0 +1,49 @@
+"""Scores and removes stray points."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from o3d_denoise.arrays import Floats, Indices
+from o3d_denoise.clouds import unwrap
+
+THRESHOLD = 2.5
+NEIGHBOURS, MEASURED = 16, 6
+PASSES = 3
+FEWEST_POINTS = 64
+
+
+def stray_scores(cloud: Any) -> Floats:
+    """(N,): how many times sparser each point is than its surroundings. On a surface it is about 1.
+
+    Duplicates count once. Non-finite points, and all those of a tiny cloud, score 0.
+    """
+    return scores_of(np.asarray(unwrap(cloud).points, np.float64))
+
+
+def remove_strays(cloud: Any, threshold: float = THRESHOLD) -> tuple[Any, Indices]:
+    """The cloud without the points that score above the threshold, and the rows that were kept."""
+    kept = np.flatnonzero(stray_scores(cloud) <= checked_threshold(threshold))
+    return unwrap(cloud).selected(kept), kept
+
+
+def checked_threshold(threshold: float) -> float:
+    if not (isinstance(threshold, Real) and threshold > 1):
+        raise ValueError(f"the threshold for strays must be a number above 1, got {threshold!r}")
+    return float(threshold)
+
+
+def scores_of(points: Floats) -> Floats:
+    """A stray's neighbours are mostly on a surface, whose own are not strays, so medians spread outwards."""
+    from o3d_denoise.ops.cpu import CpuOps  # here, to keep `import o3d_denoise` quick
+
+    distinct, places = CpuOps().distinct(points)
+    if len(distinct) < FEWEST_POINTS:
+        return np.zeros(len(points), np.float32)
+    table, distances = CpuOps().nearest(distinct, NEIGHBOURS)
+    own = usual = distances[:MEASURED].mean(0, dtype=np.float64).clip(1e-30, 1e30).astype(np.float32)
+    around = np.ascontiguousarray(table.T)
+    for _ in range(PASSES):
+        usual = np.sort(usual.take(around), axis=1)[:, NEIGHBOURS // 2 - 1]
+    return np.r_[(own / usual.astype(np.float64)).clip(None, 1e30), 0].astype(np.float32)[places]

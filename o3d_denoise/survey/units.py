@@ -1,0 +1,134 @@
+"""A group's points, dealt into units of work with halos, and the results gathered in the original order."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from o3d_denoise.arrays import Array
+from o3d_denoise.io.atomic import replacing
+from o3d_denoise.partition import SAMPLE_POINTS, SAMPLE_SEED, Partition
+from o3d_denoise.survey.sources import Source
+from o3d_denoise.survey.task import Outcome, Task
+from o3d_denoise.survey.workspace import Workspace
+
+INDEX_STRIDE = 256
+
+
+class Units:
+    """A group that fits in memory is one unit, which never touches the disk."""
+
+    def __init__(self, group: Sequence[Source], task: Task, workspace: Workspace) -> None:
+        self.group, self._task, self._workspace = group, task, workspace
+        self._input, self._output = task.record_types(group)
+        self.summaries: dict[int, dict[str, Any]] = {}
+        self._indexes: dict[int, Array] = {}
+        self._kept: dict[str, Array] = {}
+        self._folder: Path | None = None
+        self.total = sum(source.count for source in group)
+        if self.total <= task.capacity:
+            self._kept["0.in"], self.sizes = np.concatenate(list(self._records())), [self.total]
+        else:
+            self._folder = workspace.place_for(group)
+            with workspace.naming_errors():
+                self.sizes = self._deal(self._folder)
+
+    @property
+    def waiting(self) -> list[int]:
+        return [unit for unit in range(len(self.sizes)) if unit not in self.summaries]
+
+    def records(self, unit: int) -> Array:
+        return self._read(f"{unit}.in", self._input)
+
+    def results(self, unit: int) -> Array:
+        return self._read(f"{unit}.out", self._output)
+
+    def store(self, unit: int, outcome: Outcome) -> None:
+        results, summary = outcome
+        if self._folder is None:
+            self._kept[f"{unit}.out"] = results
+        else:
+            with self._workspace.naming_errors():
+                for suffix, content in (
+                    ("out", results.view(np.uint8).data),
+                    ("json", json.dumps(summary).encode()),
+                ):
+                    with replacing(self._folder / f"{unit}.{suffix}") as file:
+                        file.write(content)
+            self._workspace.holds_progress = True
+        self._note(unit, results, summary)
+
+    def between(self, start: int, stop: int) -> Iterator[Array]:
+        """The results for those rows, a unit at a time. Each unit's are in the order of the rows."""
+        for unit, index in self._indexes.items():
+            first, last = np.searchsorted(index, [start, stop]).tolist()
+            if last and start <= index[-1]:
+                rows = slice(max(0, first - 1) * INDEX_STRIDE, last * INDEX_STRIDE)
+                found = self._read(f"{unit}.out", self._output, rows)
+                yield found[slice(*np.searchsorted(found["row"], [start, stop]))]
+
+    def summaries_of(self, source: Source) -> list[dict[str, Any]]:
+        stop = source.first + source.count
+        return [
+            self.summaries[u]
+            for u, index in self._indexes.items()
+            if index[0] < stop and index[-1] >= source.first
+        ]
+
+    def remove(self) -> None:
+        if self._folder:
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _records(self) -> Iterator[Array]:
+        for source in self.group:
+            for first, block in source.blocks():
+                yield self._task.records(source, first, block, self._input)
+
+    def _deal(self, folder: Path) -> list[int]:
+        """Returns how many points each unit owns. A run that was stopped has left that, and some results."""
+        plan = folder / "sizes.json"
+        if not plan.exists():
+            for leftover in folder.iterdir():
+                leftover.unlink()
+            rng, share = (
+                np.random.default_rng(SAMPLE_SEED),
+                min(0.25, max(SAMPLE_POINTS / self.total, 1500 / self._task.capacity)),
+            )
+            sample = np.concatenate(
+                [records["point"][rng.random(len(records)) < share] for records in self._records()]
+            )
+            partition = Partition(
+                sample, int(len(sample) / share), self._task.capacity, self._task.halo, self._task.axes
+            )
+            sizes = [0] * partition.boxes
+            for records in self._records():
+                for unit, rows, owned in partition.deal(records["point"]):
+                    part = records[rows]
+                    part["owned"], sizes[unit] = owned, sizes[unit] + int(owned.sum())
+                    with (folder / f"{unit}.in").open("ab") as file:
+                        file.write(part.view(np.uint8).data)
+            for unit in range(len(sizes)):
+                with (folder / f"{unit}.in").open("ab") as file:
+                    os.fsync(file.fileno())
+            with replacing(plan) as stream:
+                stream.write(json.dumps(sizes).encode())
+        sizes = json.loads(plan.read_bytes())
+        for unit in range(len(sizes)):
+            if (summary := folder / f"{unit}.json").exists():
+                self._note(unit, self.results(unit), json.loads(summary.read_bytes()))
+        return sizes
+
+    def _note(self, unit: int, results: Array, summary: dict[str, Any]) -> None:
+        self.summaries[unit] = summary
+        if len(results):
+            self._indexes[unit] = np.r_[results["row"][::INDEX_STRIDE], results["row"][-1]]
+
+    def _read(self, name: str, kind: np.dtype[Any], rows: slice = slice(0, None)) -> Array:
+        if self._folder is None:
+            return self._kept[name][rows]
+        count = -1 if rows.stop is None else rows.stop - rows.start
+        return np.fromfile(self._folder / name, kind, count, offset=rows.start * kind.itemsize)
