@@ -20,5 +20,8 @@ points = rng.normal(size=(5000, 3))
 points = points / np.linalg.norm(points, axis=1, keepdims=True) + rng.normal(0, 0.02, points.shape)
 np.savetxt("in.xyz", points)
 subprocess.run([Path(sys.executable).with_name("o3d-denoise"), "denoise", "in.xyz", "out.laz"], check=True)
+coloured = np.c_[points, np.full((5000, 3), 0.5)]
+for model in ("daylight", "ipcd", "ipcd-base"):
+    assert o3d_denoise.decompose(coloured, model=model).albedo.shape == (5000, 6)
 for result in (o3d_denoise.denoise(points), laspy.read("out.laz").xyz):
     assert np.linalg.norm(result, axis=1).std() < 0.007

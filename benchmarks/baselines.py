@@ -4,11 +4,10 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from scipy import sparse
 from scipy.spatial import KDTree
 
 from benchmarks.common import tensor_cloud
-from o3d_denoise.arrays import Floats
+from o3d_denoise.arrays import Floats, Indices
 from o3d_denoise.parallel import map_chunks
 
 Filter = Callable[[Floats], Floats]
@@ -32,32 +31,30 @@ def jet(points: Floats, neighbours: int) -> Floats:
     return result
 
 
-def wlop(points: Floats, radius: float, iterations: int = 8, repulsion: float = 0.35) -> Floats:
+def wlop(points: Floats, neighbours: int, iterations: int = 5, repulsion: float = 0.35) -> Floats:
     """Draws each point to the local median of the input, and pushes it from the others (Huang et al.)."""
     source = KDTree(points)
+    distances, near = source.query(points, neighbours, workers=-1)
+    radius = 1.5 * np.median(distances[:, -1])
 
-    def kernel(a: KDTree, b: KDTree) -> tuple[sparse.coo_array, sparse.coo_array]:
-        """The weights of all pairs, and those weights over the distance."""
-        pairs = a.sparse_distance_matrix(b, 0.75 * radius, output_type="ndarray")
-        pairs = pairs[pairs["v"] > 0]
-        weights, where = np.exp(-((4 * pairs["v"] / radius) ** 2)), (pairs["i"], pairs["j"])
-        by_distance = weights / np.maximum(pairs["v"], radius / 4)  # else each point clings to its source
-        return sparse.coo_array((weights, where), (a.n, b.n)), sparse.coo_array(
-            (by_distance, where), (a.n, b.n)
-        )
+    def kernel(distances: Floats) -> Floats:
+        return np.exp(-((4 * distances / radius) ** 2))
 
-    def mean_offset(weights: sparse.coo_array, scale: Floats, others: Floats, own: Floats) -> Floats:
-        total = (weights @ scale)[:, None]
-        return (weights @ (scale[:, None] * others) - total * own) / (total + 1e-30)
+    def mean_offset(others: Floats, own: Floats, distances: Floats, near: Indices, scale: Floats) -> Floats:
+        # Without a floor under the distance, each point would cling to its own source.
+        weights = kernel(distances) / np.maximum(distances, radius / 4) * scale[near] + 1e-30
+        return np.einsum("nk,nkd->nd", weights, others[near]) / weights.sum(1, keepdims=True) - own
 
-    weights = kernel(source, source)[0]
-    sparseness = 1 / (1 + weights.sum(1))
-    moved = points + mean_offset(weights, np.ones(len(points)), points, points)
+    sparseness, moved = 1 / kernel(distances).sum(1), points
     for _ in range(iterations):
-        tree = KDTree(moved)
-        weights, apart = kernel(tree, tree)
-        pull = mean_offset(kernel(tree, source)[1], sparseness, points, moved)
-        moved = moved + pull - repulsion * mean_offset(apart, 1 + weights.sum(1), moved, moved)
+        distances, near = source.query(moved, neighbours, workers=-1)
+        pull = mean_offset(points, moved, distances, near, sparseness)
+        distances, near = KDTree(moved).query(moved, range(2, neighbours + 1), workers=-1)
+        moved = (
+            moved
+            + pull
+            - repulsion * mean_offset(moved, moved, distances, near, 1 + kernel(distances).sum(1))
+        )
     return moved
 
 
@@ -76,7 +73,7 @@ def first_guesses(count: int, noise: float) -> dict[str, tuple[Callable[..., Flo
         "mls": (partial(open3d_filter, "smooth_mls"), near),
         "bilateral": (partial(open3d_filter, "smooth_bilateral"), near | sigmas),
         "jet": (jet, {"neighbours": int(noise * 40 * count**0.5)}),
-        "wlop": (wlop, {"radius": 10 / count**0.5 + 4 * noise}),
+        "wlop": (wlop, {"neighbours": int(16 + noise * 10 * count**0.5)}),
     }
 
 

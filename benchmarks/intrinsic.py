@@ -71,13 +71,13 @@ def score_methods(scores: Scores, table: str, case: list[Floats], sun: Sun, mode
         pairs = zip(errors(parts.albedo, case[1]), errors(parts.shade, case[2]), strict=True)
         scores[table, label].append([figure for pair in pairs for figure in pair])
     first = found[f"`{models[0]}`"]
-    miss = np.degrees(np.arccos(min(1, first.sun.direction @ sun.direction))) if first.sun else 180
-    scores["Sun", table].append([miss])
+    miss = np.degrees(np.arccos(np.clip(first.sun.direction @ sun.direction, -1, 1))) if first.sun else 180
+    scores["Sun", table].append([float(miss)])
     return first
 
 
 def misalignment(source: Floats, target: Floats, rng: np.random.Generator) -> float:
-    """Each scan has its own points, and they share half of the scene. One is turned by 10° and shifted by 4 m."""
+    """The scans have their own points, and share half the scene. One is turned 10° and shifted 4 m."""
     source, target = source[::4], target[1::4]
     source, target, heading = source[source[:, 0] > -27], target[target[:, 0] < 27], rng.uniform(0, 7)
     turn = Rotation.from_euler("zx", [rng.choice([-10, 10]), rng.normal()], degrees=True)
@@ -106,7 +106,9 @@ def score_scene(options: Namespace, number: int) -> Scores:
             scores["Relighting", label].append(errors(rows, cases[end][0]))
         pairs = {"Lit colours": (cases[a][0], cases[b][0]), "Our albedo": (parts[a].albedo, parts[b].albedo)}
         for label, pair in (pairs | {"True albedo": (cases[a][1], cases[b][1])}).items():
-            scores["Registration", label].append([misalignment(*pair, np.random.default_rng([number, a, b]))])
+            scores["Registration", label].append(
+                [misalignment(pair[0], pair[1], np.random.default_rng([number, a, b]))]
+            )
     unlit = decompose(cases[0][1], model=options.model[0], progress=False).albedo
     scores["True albedo as input", f"`{options.model[0]}`"].append(errors(unlit, cases[0][1]))
 

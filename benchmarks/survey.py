@@ -46,7 +46,7 @@ def denoising(folder: Path, sizes: list[int]) -> Iterator[list[str]]:
             apart = np.linalg.norm(files.read(target).points - whole, axis=1) / np.median(
                 np.linalg.norm(whole - points, axis=1)
             )
-            seam = f"{np.sqrt(np.mean(apart**2)):.1%} RMS, {np.percentile(apart, 99.9):.1%} at the 99.9th percentile"
+            seam = f"{np.sqrt(np.mean(apart**2)):.1%} RMS, 99.9% within {np.percentile(apart, 99.9):.1%}"
         yield [f"{count:,}, LAZ to LAZ", f"{taken:.0f}", f"{count / taken / rate:.0%}", f"{peak:.2f}", seam]
 
 

@@ -16,12 +16,17 @@ class Range:
     is_finite: bool = True
 
     def include(self, values: Array) -> None:
-        if values.dtype.kind == "f" and not (is_finite := np.isfinite(values)).all():
-            values, self.is_finite = values[is_finite], False
-        if len(values):
-            self.low, self.high = min(self.low, values.min().item()), max(self.high, values.max().item())
+        ends = [values.min().item(), values.max().item()] if len(values) else []
+        if not np.isfinite(np.array(ends, float)).all():
+            self.is_finite = False
+            self.include(values[np.isfinite(values)])
+        elif ends:
+            self.low, self.high = min(self.low, ends[0]), max(self.high, ends[1])
             if self.is_whole and values.dtype.kind == "f":
-                self.is_whole = max(-self.low, self.high) < 2**63 and bool((values == np.rint(values)).all())
+                parts = values[:64], values  # the first few nearly always settle it
+                self.is_whole = max(-self.low, self.high) < 2**63 and all(
+                    (v == np.rint(v)).all() for v in parts
+                )
             if self.is_whole and self.step != 1:
                 first = int(np.gcd.reduce(values[:64].astype(np.int64), initial=self.step))
                 self.step = 1 if first == 1 else int(np.gcd.reduce(values.astype(np.int64), initial=first))

@@ -145,6 +145,7 @@ def test_odd_shapes_and_black_give_finite_colours(model, scale):
     [
         (SMALL[:, :3], {}, "has no colours"),
         (o3d.geometry.PointCloud(o3d.utility.Vector3dVector(SMALL[:, :3])), {}, "has no colours"),
+        (SMALL * [1, 1, 1, 0, 0, 0], {}, "every point is black"),
         (SMALL[:, :5], {}, r"\(N, 6\) array"),
         (SMALL - 0.5, {}, "expected colours from 0 to 1"),
         (SMALL, {"up": "sky"}, "up must be"),

@@ -96,6 +96,15 @@ def test_the_coordinate_system_goes_from_las_to_e57_and_back(tmp_path):
     assert files.open_scan(shifted(tmp_path, "b.e57", there.read_bytes(), "c.laz")).crs == 'LOCAL_CS["site"]'
 
 
+def test_a_grid_goes_to_every_format_that_can_hold_one(tmp_path):
+    array = shifted(tmp_path, "a.pcd", EVERY_FORMAT["binary.pcd"], "b.npz")
+    assert np.load(array)["points"].shape == (2, 45, 3)
+    assert b"WIDTH 45\nHEIGHT 2" in shifted(tmp_path, "b.npz", array.read_bytes(), "c.pcd").read_bytes()
+    columns = samples.attributes(shifted(tmp_path, "a.pcd", EVERY_FORMAT["binary.pcd"], "d.e57"))
+    assert_array_equal(45 * columns["rowIndex"] + columns["columnIndex"], range(90))
+    assert "the grid shape" in files.read(array).write(tmp_path / "e.ply", {})
+
+
 def test_kitti_keeps_its_reflectance_and_says_what_it_cannot_hold(tmp_path):
     frame = np.c_[POINTS, np.linspace(0, 1, 90)].astype("<f4")
     assert (

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from pye57 import libe57
 from scipy.spatial import KDTree
 
-from o3d_denoise.io import e57, e57_nodes, files
+from o3d_denoise.io import e57_nodes, e57_station, files
 
 NAMES = """3dmatch_cloud_bin_0.ply 3dmatch_cloud_bin_1.ply autzen_trim.las brighton_beach.laz bunnyData.pts
 ign_extra_bytes.laz ign_village_shadows.las lion_takanawa.copc.laz lone-star.copc.laz pcl_milk_kinect.pcd
@@ -51,7 +51,7 @@ def e57_contents(path):
     def described(node):
         if isinstance(node, libe57.CompressedVectorNode):
             blocks = list(e57_nodes.read_records(file, node))
-            return [{k: v.tobytes() for k, v in b.items() if k not in e57.CARTESIAN} for b in blocks]
+            return [{k: v.tobytes() for k, v in b.items() if k not in e57_station.CARTESIAN} for b in blocks]
         if isinstance(node, libe57.StructureNode | libe57.VectorNode):
             return {k: described(v) for k, v in e57_nodes.children(node).items() if k != "cartesianBounds"}
         if isinstance(node, libe57.BlobNode):

@@ -15,7 +15,7 @@ def uniform(low: float, high: float) -> float:
 def sky_share() -> Tensor:
     """(3,): from the thin, deep blue light of a clear day to that of haze."""
     return (
-        uniform(-2.9, -0.1) + uniform(0.1, 0.95) * torch.tensor([-0.9, 0, 1.1]) + 0.05 * torch.randn(3)
+        uniform(-3.3, -0.3) + uniform(0.1, 1.15) * torch.tensor([-0.9, 0, 1.1]) + 0.05 * torch.randn(3)
     ).sigmoid()
 
 
@@ -33,9 +33,9 @@ class Camera:
         usual = float(albedo[::37].mean())
         exposure = (uniform(0.15, 0.42) / usual) ** uniform(0.3, 1)
         veil = (
-            0.03
-            * uniform(0, 1) ** 2
-            * (uniform(0, 0.5) * torch.tensor([-0.5, 0, 1]) + 0.1 * torch.randn(3)).exp()
+            0.04
+            * uniform(0, 1) ** 2.5
+            * (uniform(0, 0.5) * torch.tensor([-0.5, 0, 1]) + 0.15 * torch.randn(3)).exp()
         )
         return cls(
             exposure * (0.07 * torch.randn(3)).exp(),

@@ -10,7 +10,7 @@ from export.training.objective import Objective
 from o3d_denoise.intrinsic.plan import COLOUR
 from o3d_denoise.intrinsic.pyramid import sources
 
-EARLY_WEIGHT, DAYLIGHT_WEIGHT, HUE_WEIGHT = 0.06, 0.01, 1.0
+EARLY_WEIGHT, DAYLIGHT_WEIGHT, HUE_WEIGHT = 0.06, 0.02, 1.5
 SOFTENING = 0.04  # in sRGB; larger errors count by their size and not its square, which keeps edges crisp
 
 

@@ -23,6 +23,12 @@ def to_srgb(linear: Any) -> Any:
     return is_dark * linear * 12.92 + ~is_dark * (1.055 * linear.clip(0.0031308) ** (1 / 2.4) - 0.055)
 
 
+def check_coloured(brightest: float) -> None:
+    """LAS files often have the fields for colour with nothing in them."""
+    if brightest == 0:
+        raise ValueError("has no colours: every point is black")
+
+
 @dataclass(frozen=True)
 class Encoding:
     """A type and the value that means white in it, which only the values themselves can tell."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from o3d_denoise.arrays import Array, Floats
 from o3d_denoise.clouds import unwrap_coloured
-from o3d_denoise.intrinsic.colour import Encoding
+from o3d_denoise.intrinsic.colour import Encoding, check_coloured
 from o3d_denoise.intrinsic.sun import Sun
 from o3d_denoise.intrinsic.upright import turn_for, upright
 from o3d_denoise.placement import Placement
@@ -67,6 +67,8 @@ def decompose(
     from o3d_denoise.intrinsic import loading, pipeline  # here, to keep `import o3d_denoise` quick
 
     source, turn, sun = _Painting(cloud), turn_for(up), None if sun is None else Sun.of(sun)
+    if len(source.colours) >= pipeline.FEWEST_POINTS:
+        check_coloured(source.colours.max())
     loaded = loading.load(Placement(model, device, precision, engines))
     try:
         with progress_bar("Decomposing", progress) as advance:

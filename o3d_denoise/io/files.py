@@ -25,13 +25,14 @@ from o3d_denoise.io.scan import (
     mapped,
     stacked,
 )
+from o3d_denoise.io.tables import as_gaps
 
 FORMATS = {".ply": "ply", ".pcd": "pcd", ".las": "las", ".laz": "las", ".e57": "e57", ".bin": "kitti"}
 FORMATS |= dict.fromkeys((".npy", ".npz"), "numpy_files") | dict.fromkeys(
     (".xyz", ".pts", ".csv", ".txt"), "text"
 )
 MOST_POINTS = 20_000_000_000
-_HOLDS_CRS = ("las", "e57")
+_HOLDS_CRS, _HOLDS_GRID = ("las", "e57"), ("pcd", "numpy_files", "e57")
 
 
 @contextmanager
@@ -131,8 +132,11 @@ def write(path: Path, scan: Scan, source: Path, change: Change) -> list[str]:
     with naming(path), replacing(path) as file, np.errstate(invalid="ignore"):
         if is_rewritten(source, path, change.dropped > 0):
             return scan.rewrite(file, change, suffix)
-        names, left_out = scan.convertible()
+        (names, left_out), keeps_grid = scan.convertible(), scan.grid and FORMATS[suffix] in _HOLDS_GRID
+        change = as_gaps(change) if keeps_grid and change.dropped else change
         content = content_of(lambda: changed_blocks(scan, names, change), change.resolution, scan.crs)
+        content.grid = scan.grid
+        left_out += ["the grid shape"] * bool(scan.grid and not keeps_grid)
         left_out += ["the coordinate system"] * bool(scan.crs and FORMATS[suffix] not in _HOLDS_CRS)
         return left_out + list(module.write_new(file, content, suffix))
 

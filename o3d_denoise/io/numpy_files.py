@@ -55,7 +55,7 @@ class Rows(Scan):
             raise ValueError(
                 f"has the shape {array.shape}, so its points seem to be columns; save its transpose"
             )
-        self.count = math.prod(self.shape)
+        self.count, self.grid = math.prod(self.shape), self.shape if len(self.shape) == 2 else ()
         self._rows = array.reshape(self.count, *array.shape[len(self.shape) :])
         if self._fields:
             self.names = respelled(list(self._fields))
@@ -84,7 +84,7 @@ class Rows(Scan):
             release(self._data)
 
     def rewrite(self, file: BinaryIO, change: Change, suffix: str) -> list[str]:
-        change = as_gaps(change) if change.dropped and len(self.shape) == 2 else change
+        change = as_gaps(change) if change.dropped and self.grid else change
         shape, added, old = (
             (self.shape[0] - change.dropped, *self.shape[1:]),
             self.added(change),
@@ -112,9 +112,6 @@ class Rows(Scan):
             file.write(rows.tobytes())
         return []
 
-    def convertible(self) -> tuple[list[str], list[str]]:
-        return self.names, ["the grid shape"] * (len(self.shape) == 2)
-
 
 class Archive(Scan):
     """Named arrays, read whole. Those with one row for each point are its attributes."""
@@ -136,6 +133,7 @@ class Archive(Scan):
             )
         self._rows = Rows(self._arrays[self._main])
         shape, self.count, self.names = self._rows.shape, self._rows.count, self._rows.names.copy()
+        self.grid = self._rows.grid
         self._others: dict[str, tuple[str, ...]] = {}
         for key, array in self._arrays.items():
             if (
@@ -171,7 +169,7 @@ class Archive(Scan):
             yield {name: block[name] if name in block else columns[name][rows] for name in names}
 
     def rewrite(self, file: BinaryIO, change: Change, suffix: str) -> list[str]:
-        change = as_gaps(change) if change.dropped and len(self._rows.shape) == 2 else change
+        change = as_gaps(change) if change.dropped and self.grid else change
         whole = {
             name: np.concatenate(parts) for name, *parts in _by_name(changed_blocks(self, self.names, change))
         }
@@ -207,7 +205,7 @@ class Archive(Scan):
 
     def convertible(self) -> tuple[list[str], list[str]]:
         rest = [f"the array {key}" for key in self._arrays if key != self._main and key not in self._others]
-        return self.names, rest + self._rows.convertible()[1]
+        return self.names, rest
 
 
 def open_scan(path: Path, suffix: str) -> Scan:
@@ -230,19 +228,17 @@ def open_scan(path: Path, suffix: str) -> Scan:
 
 def write_new(file: BinaryIO, content: Content, suffix: str) -> list[str]:
     """Bare positions make a plain .npy, and anything more one with named fields."""
-    types = content.types
+    types, shape = content.types, content.grid or (content.count,)
     if suffix == ".npz":
-        whole = {name: np.concatenate(parts) for name, *parts in _by_name(content.blocks())}
+        whole = {name: np.concatenate(parts).reshape(shape) for name, *parts in _by_name(content.blocks())}
         triples = {known[0]: triple for triple, known in _TRIPLES.items() if set(triple) <= set(types)}
-        arrays = {key: np.stack([whole.pop(name) for name in triple], 1) for key, triple in triples.items()}
+        arrays = {key: np.stack([whole.pop(name) for name in triple], -1) for key, triple in triples.items()}
         _save(
             file, {f"{name}_" if name in arrays else name: values for name, values in whole.items()} | arrays
         )
         return []
     fields = np.dtype([(name, kind.newbyteorder("<")) for name, kind in types.items()])
-    _write_header(
-        file, *((fields["x"], (content.count, 3)) if len(types) == 3 else (fields, (content.count,)))
-    )
+    _write_header(file, *((fields["x"], (*shape, 3)) if len(types) == 3 else (fields, shape)))
     for block in content.blocks():
         write_packed(file, [block[name] for name in types])
     return []

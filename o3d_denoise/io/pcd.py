@@ -65,7 +65,9 @@ class Pcd(TableScan):
             table = self._compressed_table(data, end.end(), count)
         else:
             raise ValueError(f"has an unknown encoding, {encoding[:40]!r}")
-        self._is_grid, types = self._entries.get("HEIGHT", ["1"]) != ["1"], self._types.copy()
+        types, height = self._types.copy(), "".join(self._entries.get("HEIGHT", ["1"])[:1])
+        if height.isdecimal() and 1 < int(height) <= count and count % int(height) == 0:
+            self.grid = int(height), count // int(height)
         packs = [
             name
             for name, kind in zip(self._names, types, strict=True)
@@ -91,7 +93,7 @@ class Pcd(TableScan):
             yield {name: block[name] for name in names}
 
     def rewrite(self, file: BinaryIO, change: Change, suffix: str) -> list[str]:
-        change = as_gaps(change) if change.dropped and self._is_grid else change
+        change = as_gaps(change) if change.dropped and self.grid else change
         keys = [key for key in ("FIELDS", "SIZE", "TYPE", "COUNT") if key in self._entries]
         entries = {key: self._entries[key].copy() for key in keys}
         for column in self.widened(change):
@@ -123,8 +125,7 @@ class Pcd(TableScan):
         return []
 
     def convertible(self) -> tuple[list[str], list[str]]:
-        rest = ["the grid shape"] * self._is_grid
-        rest += ["the viewpoint"] * ("".join(self._entries.get("VIEWPOINT", "0001000")) != "0001000")
+        rest = ["the viewpoint"] * ("".join(self._entries.get("VIEWPOINT", "0001000")) != "0001000")
         return [name for name in self.names if not re.fullmatch(r"_(_\d+)*", name)], rest  # without padding
 
     def _stored(self, names: Sequence[str]) -> list[str]:
@@ -226,14 +227,15 @@ def write_new(file: BinaryIO, content: Content, suffix: str) -> list[str]:
     types |= (
         {} if not channels else {"rgba": np.dtype("u4")} if "alpha" in channels else {"rgb": np.dtype("f4")}
     )
+    height, width = content.grid or (1, content.count)
     header = f"""\
 VERSION 0.7
 FIELDS {" ".join(types)}
 SIZE {" ".join(str(kind.itemsize) for kind in types.values())}
 TYPE {" ".join(kind.kind.upper() for kind in types.values())}
 COUNT {" ".join("1" * len(types))}
-WIDTH {content.count}
-HEIGHT 1
+WIDTH {width}
+HEIGHT {height}
 VIEWPOINT 0 0 0 1 0 0 0
 POINTS {content.count}
 DATA binary

@@ -54,6 +54,7 @@ class Content:
     ranges: dict[str, Range]
     resolution: float
     crs: str = ""
+    grid: tuple[int, ...] = ()
 
 
 class Scan:
@@ -62,6 +63,7 @@ class Scan:
     names: list[str]  # with the spellings above for what they name
     count: int | None = None  # if the header gives it
     crs = ""  # as WKT
+    grid: tuple[int, ...] = ()  # the height and width of an organized cloud
     why_no_drops = ""
 
     def read(self, names: Sequence[str]) -> Iterator[Columns]:

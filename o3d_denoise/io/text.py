@@ -22,6 +22,8 @@ class Text(TableScan):
 
     def __init__(self, data: Any, counted: bool) -> None:
         layout = self._layout = text_layout.detect(data)
+        if counted and layout.names[3:4] == ["column4"] and len(layout.names) in (4, 7):
+            layout.names[3] = "intensity"
         self._preamble, self._counted, self._counts = data[: layout.start], counted, list[int]()
         table = TextTable(
             data, layout.start, len(data), layout.dialect, FILLER + b"|" + _COUNT if counted else FILLER

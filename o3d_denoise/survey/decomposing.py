@@ -10,7 +10,7 @@ import numpy as np
 
 from o3d_denoise.arrays import Array
 from o3d_denoise.intrinsic import loading, pipeline
-from o3d_denoise.intrinsic.colour import Encoding
+from o3d_denoise.intrinsic.colour import Encoding, check_coloured
 from o3d_denoise.intrinsic.model import Light
 from o3d_denoise.intrinsic.sun import Sun
 from o3d_denoise.intrinsic.upright import turn_for, upright
@@ -48,6 +48,7 @@ class Decomposing(Task):
     def check(self, source: Source) -> None:
         with naming(source.path):
             Encoding.of_range(np.dtype("f8"), source.colours)
+            check_coloured(source.colours.high)
 
     def record_types(self, group: Sequence[Source]) -> Types:
         return _TYPES

@@ -11,7 +11,7 @@ from o3d_denoise.io import files
 Place = str | os.PathLike[str]
 
 MOST_FILES = 200_000
-_MAY_BE_NOTES = (".txt", ".csv", ".bin", ".npy", ".npz")
+_MAY_BE_NOTES = (".txt", ".csv")
 
 
 def pair_up(

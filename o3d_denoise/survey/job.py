@@ -44,7 +44,7 @@ class Job:
 
     def run(self) -> Report:
         self._report, is_finished = Report(), False
-        self._task = task = self.task.prepared(self.memory)
+        self._task = task = self.task.prepared(self.memory, self.scheduler is not None)
         settings = __version__, replace(task, options=replace(task.options, progress=None)), task.digest
         self._workspace = Workspace(
             self.output, [t for targets in self.pairs.values() for t in targets], settings

@@ -42,16 +42,15 @@ class Task:
     capacity: int = 0
     model_bytes: bytes = field(default=b"", repr=False)
 
-    def prepared(self, memory: int) -> "Task":
+    def prepared(self, memory: int, is_remote: bool) -> "Task":
         """Checks the model, and sizes the units. A worker may lack the model's file, so it goes along."""
         fits = (memory - FIXED_BYTES) // self.bytes_a_point
         if fits < FEWEST_IN_A_UNIT:
             least = (FIXED_BYTES + FEWEST_IN_A_UNIT * self.bytes_a_point) // 10**6 + 1
             raise ValueError(f"the memory limit must be at least {least} MB")
-        model = self.family.load(replace(self.options, device="cpu"))
-        return replace(
-            self, capacity=min(model.capacity, fits), model_bytes=locate(self.options.model).read_bytes()
-        )
+        devices = {"cpu", "cpu" if is_remote else self.options.device}
+        capacity = min(fits, *(self.family.load(replace(self.options, device=d)).capacity for d in devices))
+        return replace(self, capacity=capacity, model_bytes=locate(self.options.model).read_bytes())
 
     @contextmanager
     def model(self, is_remote: bool = False) -> Iterator[Any]:
