@@ -15,7 +15,7 @@ def uniform(low: float, high: float) -> float:
 def sky_share() -> Tensor:
     """(3,): from the thin, deep blue light of a clear day to that of haze."""
     return (
-        uniform(-3.3, -0.3) + uniform(0.1, 1.15) * torch.tensor([-0.9, 0, 1.1]) + 0.05 * torch.randn(3)
+        uniform(-3.3, -0.3) + uniform(0.0, 1.15) * torch.tensor([-0.9, 0, 1.1]) + 0.05 * torch.randn(3)
     ).sigmoid()
 
 
@@ -24,6 +24,7 @@ class Camera:
     gain: Tensor  # exposure and white balance
     saturation: float
     contrast: float
+    toe: float  # below this level, the tone curve flattens
     veil: Tensor  # haze and lifted blacks
     grain: float
 
@@ -32,25 +33,18 @@ class Camera:
         """It exposes more or less for the scene, as real ones do."""
         usual = float(albedo[::37].mean())
         exposure = (uniform(0.15, 0.42) / usual) ** uniform(0.3, 1)
-        veil = (
-            0.04
-            * uniform(0, 1) ** 2.5
-            * (uniform(0, 0.5) * torch.tensor([-0.5, 0, 1]) + 0.15 * torch.randn(3)).exp()
-        )
-        return cls(
-            exposure * (0.07 * torch.randn(3)).exp(),
-            uniform(0.7, 1.3),
-            uniform(0.85, 1.45),
-            veil,
-            uniform(0, 0.012),
-        )
+        is_hazy = uniform(0, 1) < 0.4  # as from an aircraft: shadows sink into a black of any tint
+        black = uniform(0.006, 0.035) if is_hazy else 0.02 * uniform(0, 1) ** 3
+        tint = uniform(-0.1, 0.4) * torch.tensor([-0.5, 0, 1]) + 0.18 * torch.randn(3)
+        gain, toe = exposure * (0.07 * torch.randn(3)).exp(), is_hazy * uniform(0, 0.1)
+        return cls(gain, uniform(0.7, 1.3), uniform(0.85, 1.45), toe, black * tint.exp(), uniform(0, 0.012))
 
     def develop(self, light: Tensor) -> Tensor:
         """Linear values of the picture, from those of the scene."""
         logs = (light * self.gain.to(light) + 1e-5).log()
         grey = (logs @ torch.from_numpy(LUMINANCE).to(light))[:, None]
         curved = 0.22 * (self.contrast * (grey + 1.5) + self.saturation * (logs - grey)).exp()
-        veil = self.veil.to(light)
+        curved, veil = curved * curved / (curved + self.toe), self.veil.to(light)
         return veil + (1 - veil) * curved * (1 + curved * curved).rsqrt()
 
     def record(self, light: Tensor) -> Tensor:
