@@ -97,7 +97,10 @@ def score_scene(options: Namespace, number: int) -> Scores:
     shot, rng = paper_set.shoot(world, number, options.points), np.random.default_rng(number)
     cases = [clouds(shot, index, sun) for index, sun in enumerate(suns)]
     parts = [
-        score_methods(scores, CLEAN, case, sun, options.model) for case, sun in zip(cases, suns, strict=True)
+        decompose(case[0], model=options.model[0], progress=False)
+        if options.applications
+        else score_methods(scores, CLEAN, case, sun, options.model)
+        for case, sun in zip(cases, suns, strict=True)
     ]
     for a, b in combinations(range(3), 2):
         start, end = (a, b) if (a + b + turn) % 2 else (b, a)
@@ -109,6 +112,8 @@ def score_scene(options: Namespace, number: int) -> Scores:
             scores["Registration", label].append(
                 [misalignment(pair[0], pair[1], np.random.default_rng([number, a, b]))]
             )
+    if options.applications:
+        return dict(scores)
     unlit = decompose(cases[0][1], model=options.model[0], progress=False).albedo
     scores["True albedo as input", f"`{options.model[0]}`"].append(errors(unlit, cases[0][1]))
 
@@ -137,6 +142,7 @@ if __name__ == "__main__":
     command = parser(__doc__, model=False, assets="the folder that holds textures/ and props/")
     command.add_argument("--model", nargs="+", default=["daylight", "ipcd", "ipcd-base"])
     command.add_argument("--points", type=int, default=paper_set.POINTS)
+    command.add_argument("--applications", action="store_true", help="only relighting and registration")
     every: Scores = defaultdict(list)
     with ProcessPoolExecutor(min(core_count(), 4), get_context("spawn")) as pool:
         for part in pool.map(partial(score_scene, command.parse_args()), paper_set.TEST_NUMBERS):

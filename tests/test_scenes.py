@@ -132,7 +132,7 @@ def test_a_few_steps_lower_the_loss(scanned, device, model, changes):
     optimiser, objective.progress = Optimiser(network, objective.phases == 1), 0
     first, losses = optimiser.named(optimiser.weights.clone()), []
     batch = recipe.source({f"clean/0/{name}": values for name, values in packed.items()}, 0, device).mixed(1)
-    for _ in range(8):
+    for _ in range(14):
         losses.append(objective.loss(batch)[0])
         gradients = torch.autograd.grad(losses[-1], list(network.parameters()), materialize_grads=True)
         optimiser.gradients += torch.cat([gradient.flatten() for gradient in gradients])

@@ -9,9 +9,10 @@ from o3d_denoise.intrinsic.colour import to_srgb
 from o3d_denoise.intrinsic.pipeline import Patch
 from o3d_denoise.intrinsic.site import spacing_of
 
-COARSEST, FINEST = 1 / 12, 1 / 100  # voxels, as shares of the cloud's radius
+COARSEST, FINEST = (1 / 12, 1 / 28), 1 / 100  # voxels, as shares of the cloud's radius
 REACH = 2.0  # in voxels
 ITERATIONS = 40
+LIKE_COLOUR = 0.05  # in sRGB
 GEOMETRY_SHARE = 0.6  # a voxel's offset counts about as much as a step from black to white
 
 
@@ -22,31 +23,42 @@ def align(source: Patch, target: Patch, init: Floats) -> tuple[Floats, float]:
     """
     import open3d
 
-    icp = open3d.pipelines.registration
     centre = np.median(target.points, axis=0)
     radius = float(np.percentile(np.linalg.norm(target.points - centre, axis=1), 90))
     finest = max(FINEST * radius, 2 * spacing_of(target.points))
-    voxels = np.geomspace(max(COARSEST * radius, finest), finest, 4)
-    motion, placed = np.eye(4), source.points @ init[:3, :3].T + init[:3, 3]
+    placed = source.points @ init[:3, :3].T + init[:3, 3]
     fine = [
         _cloud(open3d, (points - centre) / finest, patch)
         for points, patch in ((placed, source), (target.points, target))
     ]
-    for voxel in voxels / finest:
-        moving, fixed = (cloud.voxel_down_sample(voxel).scale(1 / voxel, np.zeros(3)) for cloud in fine)
+    # Coarse voxels reach further, but where the scans overlap only in part they can drag one over the other.
+    ladders = (np.geomspace(max(share * radius / finest, 1), 1, 4) for share in COARSEST)
+    _, motion = max((_refined(open3d, fine, voxels) for voxels in ladders), key=lambda found: found[0])
+    if motion is None:
+        raise ValueError("the clouds do not overlap; give a rough alignment as `init`")
+    frame = np.diag([finest, finest, finest, 1])
+    frame[:3, 3] = centre
+    return frame @ motion @ np.linalg.inv(frame) @ init, finest
+
+
+def _refined(open3d: Any, clouds: list[Any], voxels: Floats) -> tuple[float, Floats | None]:
+    """How well the clouds match in the end, and the motion."""
+    icp, motion = open3d.pipelines.registration, np.eye(4)
+    for voxel in voxels:
+        moving, fixed = (cloud.voxel_down_sample(voxel).scale(1 / voxel, np.zeros(3)) for cloud in clouds)
         fixed.estimate_normals(open3d.geometry.KDTreeSearchParamHybrid(2.5, 24))
         zoom = np.diag([voxel, voxel, voxel, 1])
         start = np.linalg.inv(zoom) @ motion @ zoom
         if not icp.evaluate_registration(moving, fixed, REACH, start).fitness:
-            raise ValueError("the clouds do not overlap; give a rough alignment as `init`")
+            return 0, None
         method = icp.TransformationEstimationForColoredICP(GEOMETRY_SHARE, icp.TukeyLoss(REACH / 2))
-        found = icp.registration_colored_icp(
-            moving, fixed, REACH, start, method, icp.ICPConvergenceCriteria(1e-5, 1e-5, ITERATIONS)
-        )
+        limits = icp.ICPConvergenceCriteria(1e-5, 1e-5, ITERATIONS)
+        found = icp.registration_colored_icp(moving, fixed, REACH, start, method, limits)
         motion = zoom @ found.transformation @ np.linalg.inv(zoom)
-    frame = np.diag([finest, finest, finest, 1])
-    frame[:3, 3] = centre
-    return frame @ motion @ np.linalg.inv(frame) @ init, finest
+    # Flat ground fits itself anywhere, so only the matches of like colour count.
+    pairs = np.asarray(icp.evaluate_registration(*clouds, 1, motion).correspondence_set).reshape(-1, 2)
+    colours = [np.asarray(cloud.colors)[rows] for cloud, rows in zip(clouds, pairs.T, strict=True)]
+    return float(np.exp(-np.square(colours[0] - colours[1]).sum(1) / (2 * LIKE_COLOUR**2)).sum()), motion
 
 
 def _cloud(open3d: Any, points: Floats, patch: Patch) -> Any:
