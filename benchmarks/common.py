@@ -50,6 +50,7 @@ def machine() -> str:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Markdown, a row at a time as each is measured."""
-    print("\n| " + " | ".join(header) + " |\n" + "|---" * len(header) + "|")
-    for row in rows:
+    for number, row in enumerate(rows):
+        if not number:
+            print("\n| " + " | ".join(header) + " |\n" + "|---" * len(header) + "|")
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
