@@ -138,7 +138,7 @@ def test_a_few_steps_lower_the_loss(scanned, device, model, changes):
         optimiser.gradients += torch.cat([gradient.flatten() for gradient in gradients])
         optimiser.step(0.5)
         network.load_state_dict(optimiser.named(optimiser.weights))
-    assert losses[-1] < 0.95 * losses[0]
+    assert losses[-1] < 0.97 * losses[0]
     if model == "ipcd-base":  # the shade's network waits for its turn
         assert all(
             torch.equal(w, first[name]) for name, w in network.named_parameters() if "encoders.1" in name

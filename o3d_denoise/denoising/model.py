@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from o3d_denoise.arrays import Resident
 from o3d_denoise.backends.contract import Network
+from o3d_denoise.denoising.tiling import HALO_HOPS
 from o3d_denoise.ops.contract import Ops
 
 FIXED_BYTES = 1 << 20
@@ -14,6 +15,8 @@ FIXED_BYTES = 1 << 20
 
 @dataclass
 class Model:
+    halo_hops: ClassVar[int] = HALO_HOPS
+
     ops: Ops
     network: Network
     plan: Any

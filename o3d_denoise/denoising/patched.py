@@ -18,6 +18,7 @@ OVERLAP = 3  # the number of patches that a typical point lies in
 
 class PatchedModel(Model):
     plan: PatchPlan
+    halo_hops = 3  # about the radius of a patch
 
     def bytes_a_point(self) -> int:
         return 16 * NEIGHBOURS + 40 * OVERLAP + 300

@@ -72,7 +72,7 @@ def _denoise_in_tiles(model: Model, points: Floats, normals: Floats | None, opti
         return Summary()
     whole = Surface(distinct, np.empty_like(distinct), None)
     with progress_bar("Denoising", options.progress) as advance:
-        for tile in tiles(distinct, model.capacity):
+        for tile in tiles(distinct, model.capacity, model.halo_hops):
             share = (tile.core.stop - tile.core.start) / len(distinct)
             with model.job(model.capacity):
                 members = ops.upload(distinct[tile.members])
