@@ -16,7 +16,7 @@ class Profile:
 
     rows: int = 32_768
     points: int = 4_194_304
-    workspace_mib: int = 2048
+    workspace_mib: int = 4096
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
