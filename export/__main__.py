@@ -27,13 +27,20 @@ def _parser() -> argparse.ArgumentParser:
     option("--minutes", type=float, help="the whole run's budget, over all resumes (default: 60)")
     option("--pause-after", type=float, metavar="MINUTES", help="save and stop this soon, to resume later")
     option("--from", dest="start_from", metavar="MODEL", help="fine-tune a shipped model or an exported file")
+    option(
+        "--rate", type=float, help="the learning rate, as a share of the usual (default: 1; with --from, 0.3)"
+    )
     option("--exclude", nargs="*", default=[], metavar="NAME", help="meshes to leave out, without suffix")
     option("--generated", type=int, metavar="N", help="how many shapes or scenes to generate")
     option("--device", default="auto", help="auto, cpu, cuda or cuda:N")
-    option("--crop", type=int, metavar="N", help="points in a crop; half hold twice as many")
+    option(
+        "--crop", type=int, metavar="N", help="points in the smallest crops; others hold 2 or 4 times as many"
+    )
     option("--batch", type=int, help="crops or views for each worker's step")
     option("--workers", type=int, help="processes on a CPU (default: one for each core)")
-    option("--no-compile", dest="compile", action="store_false", help="slower, but needs no C++ compiler")
+    option(
+        "--no-compile", dest="compile", action="store_false", help="plain PyTorch: slower, but starts at once"
+    )
     convert = commands.add_parser("convert", help="export our checkpoint, or the PD-LTS authors', to ONNX")
     convert.add_argument("checkpoint", type=Path)
     convert.add_argument("output", type=Path)

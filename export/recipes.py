@@ -36,7 +36,7 @@ RECIPES = {
     recipe.network.kind: recipe
     for recipe in (
         # 784 is no power of two, whose strides would collide in the cache.
-        Recipe(fast.Fast, fast.Settings, FastObjective, CropSource, Meshes(), (4, 128), 784),
+        Recipe(fast.Fast, fast.Settings, FastObjective, CropSource, Meshes(), (8, 128), 784),
         Recipe(pd_lts.PdLts, pd_lts.Settings, PatchObjective, PatchSource, Meshes(), (4, 32), 512),
         Recipe(
             daylight.Daylight,

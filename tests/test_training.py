@@ -133,7 +133,7 @@ def test_a_few_steps_lower_the_loss(clouds, device, model, changes):
     objective = recipe.objective(network, device, False)
     objective.ops = tensor_ops
     crops, losses = recipe.source(clouds, 150, device).of_kind("even", 3), []
-    for _ in range(12):
+    for _ in range(16):
         losses.append(objective.loss(crops)[0])
         gradients = torch.autograd.grad(losses[-1], list(network.parameters()), materialize_grads=True)
         optimiser.gradients += torch.cat([gradient.flatten() for gradient in gradients])

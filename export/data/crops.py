@@ -11,12 +11,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from export.data.draws import Draws
 from export.data.library import Library
 
 BACKDROP_SHARE = 0.4
 THINNED_SHARE = 0.2
-RELIEF_SHARE = 0.4
-WAVES = 64
+RELIEF_SHARE = 0.3
+MERGES = {1: 0.4, 2: 0.38, 4: 0.22}  # the shares of batches whose crops are this many times the usual size
 
 
 class Crops(NamedTuple):
@@ -33,27 +34,39 @@ class Kind(NamedTuple):
     make: Callable[[int, int], Crops]
 
 
-class CropSource:
+class CropSource(Draws):
+    merges = MERGES
+
     def __init__(self, library: Library, size: int, device: torch.device) -> None:
+        super().__init__(device)
         self.library = {key: torch.as_tensor(value, device=device) for key, value in library.items()}
-        self.size, self.device = size, device
+        self.size = size
         self.kinds = {
-            "even": Kind(0.59, 0.05, self._even),
-            "scattered": Kind(0.09, 0.35, partial(self._white, "scattered", 3)),
-            "gridded": Kind(0.05, 0.5, partial(self._white, "gridded", 1)),
-            "vertices": Kind(0.02, 1, partial(self._white, "vertices", 1)),
-            "camera": Kind(0.155, 0.07, self._camera),
-            "lidar": Kind(0.07, 0.1, self._lidar),
-            "foliage": Kind(0.025, 0.07, self._foliage),
+            "even": Kind(0.38, 0.05, partial(self._even, "even")),
+            "dense": Kind(0.11, 0.04, partial(self._even, "dense")),
+            "scattered": Kind(0.075, 0.4, partial(self._white, "scattered", 3)),
+            "gridded": Kind(0.035, 0.5, partial(self._white, "gridded", 1)),
+            "vertices": Kind(0.015, 1, partial(self._white, "vertices", 1)),
+            "camera": Kind(0.095, 0.09, self._camera),
+            "stereo": Kind(0.04, 0, self._stereo),
+            "lidar": Kind(0.085, 0.1, self._lidar),
+            "overlap": Kind(0.07, 0.1, self._overlap),
+            "photo": Kind(0.05, 0, self._photo),
+            "foliage": Kind(0.027, 0.07, self._foliage),
+            "wires": Kind(0.018, 0.1, self._wires),
         }
 
     def mixed(self, count: int) -> Crops:
         """Every kind in its share, as nearly as `count` allows.
 
-        Half the batches hold half as many crops of twice the size, which strong noise needs.
+        Strong noise needs wide crops, so some batches hold fewer and larger ones. Only dense clouds
+        are large enough for the largest.
         """
-        merged = 2 if count % 2 == 0 and torch.rand(()) < 0.5 else 1
+        sizes = [merged for merged in self.merges if count % merged == 0]
+        merged = sizes[int(torch.tensor([self.merges[size] for size in sizes]).multinomial(1))]
         count //= merged
+        if merged > 2:
+            return self._even("dense", count, merged * self.size, weakest=0.012)
         ends = torch.tensor([kind.share for kind in self.kinds.values()]).cumsum(0)[:-1]
         counts = torch.bucketize((torch.arange(count) + torch.rand(())) / count, ends).bincount()
         parts = [
@@ -70,17 +83,14 @@ class CropSource:
             noisy=torch.where(self._chance(count, self.kinds[kind].clean_share), crops.clean, crops.noisy)
         )
 
-    def _even(self, count: int, size: int) -> Crops:
-        """White noise of 0.5% to 2.8% of the shape's radius, and now and then much less."""
-        clean, normals, chosen = self._cut("even", count, size)
-        sigma = self._uniform(count, 0.005, 0.028) * self.library["even_radius"][chosen, None, None]
-        sigma = torch.where(self._chance(count, 0.07), self._log_uniform(count, 0.04, 0.5), sigma)
-        return Crops(
-            clean + sigma.clamp(max=4.5) * torch.randn_like(clean),
-            clean,
-            0.7 * normals,
-            self._constant(count, 0, 12),
-        )
+    def _even(self, sampling: str, count: int, size: int, weakest: float = 0.005) -> Crops:
+        """White noise of up to 2.8% of the shape's radius, and now and then very little."""
+        clean, normals, chosen = self._cut(sampling, count, size)
+        sigma = self._uniform(count, weakest, 0.028) * self.library[f"{sampling}_radius"][chosen, None, None]
+        if weakest < 0.01:
+            sigma = torch.where(self._chance(count, 0.07), self._log_uniform(count, 0.04, 0.5), sigma)
+        noisy = clean + sigma.clamp(max=4.5) * torch.randn_like(clean)
+        return Crops(noisy, clean, 0.7 * normals, self._constant(count, 0, 12))
 
     def _white(self, sampling: str, strongest: float, count: int, size: int) -> Crops:
         clean, normals, _ = self._cut(sampling, count, size)
@@ -92,29 +102,89 @@ class CropSource:
     def _camera(self, count: int, size: int) -> Crops:
         """A depth camera errs along the ray: waves of mixed lengths and white noise, often in steps."""
         clean, normals, _ = self._cut("camera", count, size)
-        height, white = self._log_uniform(count, 0.15, 1.8), self._uniform(count, 0, 0.4)
+        height, white = self._log_uniform(count, 0.15, 2.2), self._uniform(count, 0, 0.4)
         depth = clean[..., 2:] + height * (
-            self._waves(clean, 0.6, 2.6) + white * torch.randn_like(clean[..., 2:])
+            self._waves(clean[..., :2], 0.6, 2.8) + white * torch.randn_like(clean[..., 2:])
         )
         # With neither steps nor grain, waves are no different from the relief of a good scan.
         in_steps = (white < 0.15) | self._chance(count, 0.4)
         depth = torch.where(in_steps, self._rounded(depth, height * self._uniform(count, 0.8, 5)), depth)
-        return Crops(torch.cat([clean[..., :2], depth], -1), clean, normals, self._constant(count, 4, 1))
+        return Crops(
+            torch.cat([clean[..., :2], depth], -1), clean, 1.5 * normals, self._constant(count, 3, 1)
+        )
+
+    def _stereo(self, count: int, size: int) -> Crops:
+        """Block matching sums errors over a window, so they are wide and angular. Its steps are fine."""
+        clean, normals, _ = self._cut("camera", count, size)
+        height, window = self._log_uniform(count, 0.2, 2.5), self._uniform(count, 5, 17)
+        depth = clean[..., 2:] + height * self._window_sums(clean[..., :2], window)
+        depth = self._rounded(depth, height * self._log_uniform(count, 0.15, 1.2))
+        return Crops(torch.cat([clean[..., :2], depth], -1), clean, normals, self._constant(count, 12, 0))
 
     def _lidar(self, count: int, size: int) -> Crops:
         """Rows with range noise and pointing error. Some are stored on a grid, some show fine relief."""
         clean, normals, _ = self._cut("lidar", count, size)
         relief = self._log_uniform(count, 0.1, 0.7) * self._chance(count, RELIEF_SHARE)
-        clean[..., 2:] += relief * self._waves(clean, 1.8, 4)
+        clean[..., 2:] += relief * self._waves(clean[..., :2], 1.8, 4)
         sigma = torch.where(
             relief > 0, self._log_uniform(count, 0.02, 0.2), self._log_uniform(count, 0.06, 2)
         )
-        error = sigma * torch.randn_like(clean)
+        grazing = normals[..., 2:].abs().clamp(min=0.2) ** -self._uniform(count, -0.7, 0.7).clamp(min=0)
+        error = sigma * grazing * torch.randn_like(clean)
         error[..., :2] *= self._uniform(count, 0, 1) ** 3
         turn = torch.linalg.qr(self._normal(count, 3, 3)).Q
         stored = self._rounded((clean + error) @ turn, self._uniform(count, 0.1, 0.6)) @ turn.mT
         noisy = torch.where(self._chance(count, 0.3) & (relief == 0), stored, clean + error)
-        return Crops(noisy, clean, 1.5 * normals, self._constant(count, 1, 12))
+        return Crops(noisy, clean, 2.5 * normals, self._constant(count, 1, 12))
+
+    def _overlap(self, count: int, size: int) -> Crops:
+        """Scans with range noise of their own, each a little out of place. The truth is their mean."""
+        clean, others, _ = self._cut("overlapped", count, size)
+        normals, rays = others.split(3, -1)
+        # A scan's points share one ray, so a chaotic function of it gives numbers for each scan.
+        own = 2**0.5 * (rays @ (40 * self._normal(count, 3, 7))).sin()
+        sigma = self._log_uniform(count, 0.15, 3)
+        shift = own[..., :3] + torch.linalg.cross(own[..., 3:6], clean) / 40
+        shift = sigma * self._uniform(count, 0, 1.3) * shift
+        aim = self._uniform(count, 0, 1) ** 3 * torch.randn_like(clean)
+        error = sigma * (0.25 * own[..., 6:]).exp() * (rays * torch.randn_like(rays[..., :1]) + aim)
+        noisy = clean + shift - shift.mean(1, keepdim=True) + error
+        return Crops(noisy, clean, 2.5 * normals, self._constant(count, 1, 6))
+
+    def _photo(self, count: int, size: int) -> Crops:
+        """Matching errs across the surface, in lumps and long-tailed grain, most where texture is poor."""
+        clean, normals, _ = self._cut("scattered" if torch.rand(()) < 0.6 else "gridded", count, size)
+        relief = self._log_uniform(count, 0.2, 1) * self._chance(count, RELIEF_SHARE)
+        clean = clean + relief * self._waves(clean, 4, 8) * normals
+        sigma = (
+            self._log_uniform(count, 0.12, 1.5)
+            * (self._uniform(count, 0, 0.6) * self._waves(clean, 5, 15)).exp()
+        )
+        grain = torch.randn_like(sigma) * (self._uniform(count, 0, 0.6) * torch.randn_like(sigma)).exp()
+        height = self._waves(clean, 0.7, 2.4) + self._log_uniform(count, 0.3, 1.5) * grain
+        error = height * normals + self._uniform(count, 0, 0.4) * torch.randn_like(clean)
+        return Crops(
+            clean + (0.8 * sigma * error).clamp(-9, 9), clean, 2 * normals, self._constant(count, 2, 1)
+        )
+
+    def _wires(self, count: int, size: int) -> Crops:
+        """A few sagging lines of returns, side by side or crossing, in front of a surface."""
+        clean, normals, _ = self._cut("lidar", count, size)
+        wires, each = 4, min(48, size // 8)
+        along = torch.arange(each, device=self.device)[:, None] - each / 2
+        along = along + self._uniform(count * wires, 0, 0.4) * self._normal(count * wires, each, 1)
+        along = along * self._log_uniform(count * wires, 0.4, 2.5)
+        heading = self._normal(count, 1, 3).repeat_interleave(wires, 0)
+        heading = heading + self._uniform(count * wires, 0, 1) ** 3 * self._normal(count * wires, 1, 3)
+        lines = 7 * self._normal(count * wires, 1, 3) + along * torch.nn.functional.normalize(heading, dim=-1)
+        lines = (lines + 0.004 * along**2 * self._normal(count * wires, 1, 3)).view(count, -1, 3)
+        rows = clean.square().sum(-1, keepdim=True).topk(size - wires * each, 1, largest=False).indices
+        lines[..., 2] = -lines[..., 2].abs() - 2
+        clean = torch.cat([lines, clean.take_along_dim(rows, 1)], 1)
+        normals = torch.cat([0 * lines, normals.take_along_dim(rows, 1)], 1)
+        error = self._log_uniform(count, 0.04, 0.6) * torch.randn_like(clean)
+        error[..., :2] *= self._uniform(count, 0, 1)
+        return Crops(clean + error, clean, 1.5 * normals, self._constant(count, 0, 0))
 
     def _foliage(self, count: int, size: int) -> Crops:
         """Returns from inside a tree's crown lie on no surface, and must stay where they are."""
@@ -135,11 +205,12 @@ class CropSource:
         chosen = torch.randint(len(self.library[sampling]), (count,), device=self.device)
         clouds = self.library[sampling][chosen]
         if sampling in ("camera", "lidar"):
-            clouds = torch.where(self._chance(count, BACKDROP_SHARE), self._with_backdrop(clouds), clouds)
+            backed = self._with_backdrop(clouds, 1.48 if sampling == "lidar" else 1.3)
+            clouds = torch.where(self._chance(count, BACKDROP_SHARE), backed, clouds)
         centres = self._one_point_of(clouds)
         offsets = clouds[..., :3] - centres
         distance = offsets.square().sum(-1, keepdim=True)
-        if sampling in ("scattered", "camera", "lidar"):
+        if sampling in ("scattered", "camera", "lidar", "overlapped"):
             # Lost returns, and density that falls across the crop.
             lost = 0.7 * (offsets @ (0.3 * self._normal(count, 3, 1)) + self._normal(count, 1, 1)).sigmoid()
             distance += 1e6 * (torch.rand_like(lost) < lost * self._chance(count, THINNED_SHARE))
@@ -147,10 +218,13 @@ class CropSource:
         crops = clouds.take_along_dim(nearest, 1)
         return crops[..., :3] - centres, crops[..., 3:], chosen
 
-    def _with_backdrop(self, views: Tensor) -> Tensor:
+    def _with_backdrop(self, views: Tensor, steepest: float) -> Tensor:
         """Floors and walls fill most real scans, so a plane hides part of the shape, or all of it."""
         count = len(views)
-        tilt, turn = self._uniform(count, 0, 1.3), self._uniform(count, 0, 2 * math.pi)
+        tilt, turn = self._uniform(count, 0, steepest), self._uniform(count, 0, 2 * math.pi)
+        turn = torch.where(
+            self._chance(count, 0.4), math.pi / 2 + 0.1 * turn.sin(), turn
+        )  # level with the rows
         normal = torch.cat([tilt.sin() * turn.cos(), tilt.sin() * turn.sin(), tilt.cos()], -1)
         behind = (views[..., :3] - self._one_point_of(views)) @ normal.mT + self._uniform(count, 0, 20)
         depth = views[..., 2:3] - behind / normal[..., 2:]
@@ -160,32 +234,3 @@ class CropSource:
     def _one_point_of(self, clouds: Tensor) -> Tensor:
         filled = clouds[..., :1].isfinite().sum(1, keepdim=True)
         return clouds[..., :3].take_along_dim((self._uniform(len(clouds), 0, 1) * filled).long(), 1)
-
-    def _waves(self, points: Tensor, shortest: float, longest: float) -> Tensor:
-        """(B, N, 1): a field over x and y with variance 1, and a correlation length in the bounds."""
-        count = len(points)
-        length = self._uniform(count, shortest, longest) * self._uniform(count, 1, 2) ** self._normal(
-            count, 1, WAVES
-        )
-        frequency = self._normal(count, 2, WAVES) * (0.25 * self._normal(count, 2, 1)).exp() / length
-        phase = 2 * math.pi * torch.rand(count, 1, WAVES, device=self.device)
-        return (points[..., :2] @ frequency + phase).cos().sum(-1, keepdim=True) * (2 / WAVES) ** 0.5
-
-    def _rounded(self, values: Tensor, step: Tensor) -> Tensor:
-        offset = self._uniform(len(values), 0, 1)
-        return ((values / step + offset).round() - offset) * step
-
-    def _uniform(self, count: int, low: float, high: float) -> Tensor:
-        return low + (high - low) * torch.rand(count, 1, 1, device=self.device)
-
-    def _log_uniform(self, count: int, low: float, high: float) -> Tensor:
-        return self._uniform(count, math.log(low), math.log(high)).exp()
-
-    def _chance(self, count: int, probability: float) -> Tensor:
-        return self._uniform(count, 0, 1) < probability
-
-    def _normal(self, *shape: int) -> Tensor:
-        return torch.randn(shape, device=self.device)
-
-    def _constant(self, count: int, *row: float) -> Tensor:
-        return torch.tensor(row, dtype=torch.float32, device=self.device).expand(count, -1)

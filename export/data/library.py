@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from itertools import count
 from multiprocessing import get_context
 from pathlib import Path
@@ -18,11 +19,24 @@ SIDE = 100
 CLOUD_SIZE = SIDE * SIDE
 FEWEST_POINTS = 2048
 COARSE_SHARE = 0.2
-CLOUDS_PER_MESH = {"even": 3, "scattered": 2, "gridded": 1, "vertices": 1, "camera": 4, "lidar": 1}
+POINTS_ON_A_SHAPE = {"even": 10_500, "dense": 48_000}
+CLOUDS_PER_MESH = {
+    "even": 3,
+    "dense": 2,
+    "scattered": 2,
+    "gridded": 1,
+    "vertices": 1,
+    "camera": 2,
+    "lidar": 2,
+    "overlapped": 1,
+}
 
 
 def build(paths: Sequence[Path], generated: int, seed: int) -> Library:
-    """For each sampling, clouds (C, CLOUD_SIZE, 6) padded with NaN, and "even_radius" (C,) in spacings."""
+    """For each sampling, clouds (C, CLOUD_SIZE, 6 or 9) padded with NaN.
+
+    "even_radius" and "dense_radius" (C,) give the size of those clouds' shapes, in spacings.
+    """
     sources = [*paths, *[None] * generated]
     seeds = np.random.SeedSequence(seed).spawn(len(sources))
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
@@ -33,26 +47,26 @@ def build(paths: Sequence[Path], generated: int, seed: int) -> Library:
 
 def _sample(path: Path | None, seed: np.random.SeedSequence) -> Library:
     rng = np.random.default_rng(seed)
-    original = meshes.load(path) if path else meshes.generate(rng)
-    part, radii = {}, []
+    original = meshes.in_unit_sphere(meshes.load(path) if path else meshes.generate(rng))
+    part: Library = {
+        f"{kind}_radius": np.zeros(CLOUDS_PER_MESH[kind], np.float32) for kind in POINTS_ON_A_SHAPE
+    }
     for kind, wanted in CLOUDS_PER_MESH.items():
-        clouds = np.full((wanted, CLOUD_SIZE, 6), np.nan, np.float32)
-        for index, cloud in enumerate(clouds):
-            stretch = np.exp(rng.normal(0, 0.25, 3)) if index % 2 else 1
-            shape = meshes.in_unit_sphere(original * stretch)
-            if kind == "even":
-                total = int((10_000, 11_000, 45_000)[index] * np.exp(rng.normal(0, 0.25)))
-                if index == 1 and rng.random() < COARSE_SHARE:
+        part[kind] = np.full((wanted, CLOUD_SIZE, 9 if kind == "overlapped" else 6), np.nan, np.float32)
+        for index, cloud in enumerate(part[kind]):
+            shape = meshes.in_unit_sphere(original * np.exp(rng.normal(0, 0.25, 3))) if index else original
+            if kind in POINTS_ON_A_SHAPE:
+                total = int(POINTS_ON_A_SHAPE[kind] * np.exp(rng.normal(0, 0.2)))
+                if index == 2 and rng.random() < COARSE_SHARE:
                     total = int(rng.integers(FEWEST_POINTS, 6000))
                 samples = sampling.even(shape, total, CLOUD_SIZE, rng)
-                radii.append(1 / sampling.spacing_of(shape, total))
-            elif kind in ("camera", "lidar"):
-                samples = _scan(shape, kind == "lidar", rng)
+                part[f"{kind}_radius"][index] = 1 / sampling.spacing_of(shape, total)
+            elif kind in ("camera", "lidar", "overlapped"):
+                samples = _scan(shape, kind, rng)
             else:
                 samples = _all_round(shape, kind, rng)
             cloud[: len(samples)] = samples
-        part[kind] = clouds
-    return {**part, "even_radius": np.array(radii, np.float32)}
+    return part
 
 
 def _all_round(shape: meshes.Triangles, kind: str, rng: np.random.Generator) -> sampling.Samples:
@@ -67,9 +81,10 @@ def _all_round(shape: meshes.Triangles, kind: str, rng: np.random.Generator) -> 
     return samples
 
 
-def _scan(shape: meshes.Triangles, in_rows: bool, rng: np.random.Generator) -> sampling.Samples:
+def _scan(shape: meshes.Triangles, kind: str, rng: np.random.Generator) -> sampling.Samples:
     """Zooms in until the view holds enough points."""
     pitch = sampling.spacing_of(shape, int(np.exp(rng.uniform(np.log(15_000), np.log(600_000)))))
-    aspect = np.exp(rng.uniform(0, 2.3)) if in_rows else 1
-    views = (sampling.scanned(shape, pitch * 0.8**zoom, aspect, SIDE, rng) for zoom in count())
+    aspect = np.exp(3.3 * rng.random() ** 2) if kind == "lidar" else 1
+    scan = partial(sampling.overlapped) if kind == "overlapped" else partial(sampling.scanned, aspect=aspect)
+    views = (scan(shape, pitch * 0.8**zoom, side=SIDE, rng=rng) for zoom in count())
     return next(view for view in views if len(view) >= FEWEST_POINTS)

@@ -7,10 +7,13 @@ import trimesh
 from numpy.typing import NDArray
 from scipy.spatial import ConvexHull
 
+from export.data import solids
 from o3d_denoise.io.meshes import read_triangles
 from o3d_denoise.metrics import unit_sphere
 
 Triangles = NDArray[np.float64]
+CAST_SHARE = 0.5
+CELLS = 90
 
 
 def load(path: Path) -> Triangles:
@@ -32,7 +35,9 @@ def in_unit_sphere(triangles: Triangles) -> Triangles:
 
 
 def generate(rng: np.random.Generator) -> Triangles:
-    """A machined part with thin walls, a polyhedron or a round solid."""
+    """A casting, a machined part with thin walls, a polyhedron or a round solid."""
+    if rng.random() < CAST_SHARE:
+        return _surface_of(solids.generate(rng))
     draw = rng.random()
     if draw < 0.72:
         return _part(rng, turned=draw < 0.4)
@@ -76,13 +81,29 @@ def _part(rng: np.random.Generator, turned: bool) -> Triangles:
     return np.stack([x, y, z], -1)
 
 
+def _surface_of(distance: solids.Field) -> Triangles:
+    """The faces of a grid's filled cells, with their corners drawn onto the true surface."""
+    step = 2 * solids.EXTENT / CELLS
+    centres = (np.moveaxis(np.indices((CELLS,) * 3, np.float32), 0, -1) + 0.5) * step
+    faces = _boundary(distance(centres - solids.EXTENT) < 0, [np.full(CELLS, step)] * 3)
+    corners, places = np.unique(faces.reshape(-1, 3).view("V24"), return_inverse=True)
+    points = corners.view(np.float64).reshape(-1, 3) - solids.EXTENT
+    for _ in range(3):
+        here = distance(points)[:, None]
+        slope = (distance(points[:, None] + 1e-4 * np.eye(3)) - here) / 1e-4
+        points -= here.clip(-step, step) * slope / np.maximum(np.square(slope).sum(1, keepdims=True), 0.5)
+    return points[places.reshape(-1, 3)]
+
+
 def _boundary(solid: NDArray[np.bool_], widths: list[NDArray[np.float64]]) -> Triangles:
-    """The faces between filled and empty cells."""
+    """The faces between filled and empty cells, facing out."""
     planes = [np.r_[0, np.cumsum(w)] for w in widths]
     faces = []
     for axis in range(3):
-        u, v = np.delete(np.eye(3, dtype=int), axis, 0)
-        cells = np.argwhere(np.diff(solid, axis=axis, prepend=False, append=False))
-        faces.append((cells[:, None] + np.array([0 * u, u, u + v, 0 * u, u + v, v])).reshape(-1, 3, 3))
+        _, u, v = np.roll(np.eye(3, dtype=int), -axis, 0)
+        changes = np.diff(solid.astype(np.int8), axis=axis, prepend=0, append=0)
+        quad = np.array([0 * u, u, u + v, 0 * u, u + v, v])
+        for change in (1, -1):
+            faces.append((np.argwhere(changes == change)[:, None] + quad[::-change]).reshape(-1, 3, 3))
     corners = np.concatenate(faces)
     return np.stack([planes[axis][corners[..., axis]] for axis in range(3)], -1)

@@ -5,11 +5,14 @@ import torch
 from export.data.crops import Crops, CropSource
 from export.data.library import FEWEST_POINTS, Library
 
-SHARES = {"even": 0.88, "scattered": 0.04, "camera": 0.04, "lidar": 0.04}
+SHARES = {"even": 0.59, "dense": 0.29, "scattered": 0.04, "camera": 0.04, "lidar": 0.04}
 MARGIN = 1.5
+MERGES = {1: 0.5, 2: 0.5}
 
 
 class PatchSource(CropSource):
+    merges = MERGES
+
     def __init__(self, library: Library, size: int, device: torch.device) -> None:
         super().__init__(library, size, device)
         self.kinds = {name: self.kinds[name]._replace(share=share) for name, share in SHARES.items()}

@@ -54,15 +54,25 @@ def scanned(
 
     Rays are `pitch` apart on average, and `aspect` times further between rows than within one.
     """
-    areas, _ = areas_and_normals(triangles)
-    target = triangles[rng.choice(len(areas), p=areas / areas.sum())].mean(0)
-    turned = (triangles - target) @ Rotation.random(None, rng).as_matrix() / pitch
-    cell = np.array([aspect**-0.5, aspect**0.5])
-    size = (side / cell).astype(int)
-    face, ray, depth = _hits(turned[..., :2] / cell + size / 2, turned[..., 2], size)
-    order = np.argsort(depth)
-    seen = order[np.unique(ray[order] @ [size[1], 1], return_index=True)[1]]
-    return np.c_[ray[seen] * cell, depth[seen], areas_and_normals(turned[face[seen]])[1]]
+    return _seen(_posed(triangles, rng) / pitch, aspect, side)
+
+
+def overlapped(triangles: Triangles, pitch: float, side: int, rng: np.random.Generator) -> Samples:
+    """(N, 9): several scans of one place from different sides. Each point also has its ray's direction."""
+    posed, scans = _posed(triangles, rng), []
+    pitches = np.exp(rng.normal(0, 0.3, rng.choice([2, 2, 3, 4, 6])))
+    pitches *= np.square(1 / pitches).sum() ** 0.5
+    seen = _seen(posed / pitch, 1, side // 4)
+    if len(seen):
+        posed = posed - pitch * seen[np.argmin(np.square(seen[:, :2]).sum(1)), :3]
+    widest = rng.choice([0.2, 2.3])
+    for own in pitches:
+        turn = Rotation.from_euler("xyz", [*rng.normal(0, 0.45, 2), rng.uniform(0, 2 * np.pi)]).as_matrix().T
+        scan = _seen(posed @ turn / (pitch * own), np.exp(rng.uniform(0, widest)), int(side / own))
+        scans.append(
+            np.c_[own * scan[:, :3] @ turn.T, scan[:, 3:] @ turn.T, np.tile(turn[:, 2], (len(scan), 1))]
+        )
+    return np.concatenate(scans)
 
 
 def gridded(triangles: Triangles, count: int, keep: int, rng: np.random.Generator) -> Samples:
@@ -83,6 +93,22 @@ def vertices(triangles: Triangles, keep: int, rng: np.random.Generator) -> Sampl
     return _patch(np.c_[corners / spacing_of(triangles, len(corners)), normals], keep, rng)
 
 
+def _posed(triangles: Triangles, rng: np.random.Generator) -> Triangles:
+    """Turned at random, about one of its faces."""
+    areas, _ = areas_and_normals(triangles)
+    target = triangles[rng.choice(len(areas), p=areas / areas.sum())].mean(0)
+    return (triangles - target) @ Rotation.random(None, rng).as_matrix()
+
+
+def _seen(triangles: Triangles, aspect: float, side: int) -> Samples:
+    cell = np.array([aspect**-0.5, aspect**0.5])
+    size = (side / cell).astype(int)
+    face, ray, depth = _hits(triangles[..., :2] / cell + size / 2, triangles[..., 2], size)
+    order = np.argsort(depth)
+    seen = order[np.unique(ray[order] @ [size[1], 1], return_index=True)[1]]
+    return np.c_[(ray[seen] - size / 2) * cell, depth[seen], areas_and_normals(triangles[face[seen]])[1]]
+
+
 def _patch(samples: Samples, keep: int, rng: np.random.Generator) -> Samples:
     distance = np.linalg.norm(samples[:, :3] - samples[rng.integers(len(samples)), :3], axis=1)
     return samples[np.sort(np.argsort(distance)[:keep])]
@@ -90,8 +116,9 @@ def _patch(samples: Samples, keep: int, rng: np.random.Generator) -> Samples:
 
 def _hits(pixels: Floats, depths: Floats, size: Indices) -> tuple[Indices, Indices, Floats]:
     """Face, pixel and depth of every whole pixel below `size` that a triangle (T, 3, 2) covers."""
-    first = np.ceil(pixels.min(1)).clip(0, size).astype(int)
-    span = np.ceil(pixels.max(1)).clip(0, size).astype(int) - first
+    a, b, c = pixels.swapaxes(0, 1)
+    first = np.ceil(np.minimum(np.minimum(a, b), c)).clip(0, size).astype(int)
+    span = np.ceil(np.maximum(np.maximum(a, b), c)).clip(0, size).astype(int) - first
     counts = span.prod(1)
     face = np.repeat(np.arange(len(counts)), counts)
     within = np.arange(len(face)) - np.repeat(np.cumsum(counts) - counts, counts)

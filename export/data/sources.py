@@ -26,7 +26,7 @@ class Origin(Protocol):
 
 
 class Meshes:
-    generated = 80
+    generated = 130
 
     def find(self, places: Sequence[Path], exclude: Sequence[str]) -> list[Path]:
         if not places:

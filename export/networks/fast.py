@@ -6,6 +6,7 @@ the runtime can run it on any slice of a cloud. All rounds share one graph and d
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from export.networks.geometry import apply, dot, inner, root, total
 from o3d_denoise.denoising.plan import Plan
 
 Weights = dict[str, Tensor]
+Step = Callable[..., tuple[Tensor, ...]]
 
 EDGE_FEATURES = 12
 NODE_FEATURES = 10
@@ -28,7 +30,7 @@ LARGEST_STEP = 3.0  # in units of the graph's reach
 
 @dataclass(frozen=True)
 class Settings:
-    levels: tuple[int, ...] = (0, 2, 4, 3, 0, 2, 0, 1, 0, 0, 1, 0)
+    levels: tuple[int, ...] = (0, 2, 5, 3, 0, 3, 0, 2, 0, 0, 1, 0)
     searches: tuple[int, ...] = (4, 6, 9)
     neighbours: int = 16
     width: int = 64
@@ -93,11 +95,34 @@ class Fast(Network):
         return {**self.weights, "reach": 2 ** (levels[:, None] / 2)}
 
 
-def run_round(weights: Weights, state: Tensor, features: Tensor, neighbours: Tensor) -> tuple[Tensor, Tensor]:
-    """The new state (S, N) and features (W, N), from those and the neighbours' states (S, K, N)."""
+def run_round(
+    weights: Weights,
+    state: Tensor,
+    features: Tensor,
+    neighbours: Tensor,
+    steps: tuple[Step, Step] | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The new state (S, N) and features (W, N), from those and the neighbours' states (S, K, N).
+
+    `steps` stand in for `hear` and `move`.
+    """
+
+    def layer(name: str, values: Tensor) -> Tensor:
+        return torch.addmm(weights[f"{name}_bias"], weights[name], values)
+
+    to_hear, to_move = steps or (hear, move)
+    summary, *found = to_hear(weights, state, layer("listen", features), neighbours)
+    hidden = layer("mix", torch.cat([features, summary])).relu_()
+    features, published = to_move(
+        weights, state, features, layer("change", hidden), layer("gates", hidden), *found
+    )
+    return torch.cat([published, _linear(weights["greet"], features)]), features
+
+
+def hear(weights: Weights, state: Tensor, listening: Tensor, neighbours: Tensor) -> tuple[Tensor, ...]:
+    """All the work on edges: a summary that rotation leaves unchanged, then what `move` needs."""
     here, there = State.of(state), State.of(neighbours)
-    length = here.unit * weights["reach"]
-    scale = length.reciprocal()
+    scale = (here.unit * weights["reach"]).reciprocal()
     edges = (there.anchor - here.anchor[:, None] + (there.offset - here.offset[:, None])) * scale
     moved, squares = here.moved * scale, geometry.outer(edges)
     described = _edge_features(here, there, edges, squares, scale)
@@ -114,8 +139,7 @@ def run_round(weights: Weights, state: Tensor, features: Tensor, neighbours: Ten
     projector = geometry.normal_projector(covariance)
     moved_across, mean_across = apply(projector, moved), apply(projector, mean)
 
-    listening = _linear(weights["listen"], features) + weights["listen_bias"]
-    messages = (listening[:, None] + there.greeting + _linear(weights["edge"], described)).clamp(min=0)
+    messages = (listening[:, None] + there.greeting + _linear(weights["edge"], described)).relu()
     level = messages.mean(1)
     # Weighted centroids, as in a bilateral filter.
     centroids = torch.stack([(messages * axis).mean(1) for axis in edges]) * (0.6 / (level + 0.1))
@@ -126,28 +150,32 @@ def run_round(weights: Weights, state: Tensor, features: Tensor, neighbours: Ten
     sizes += [dot(moved, moved) / 2, dot(moved_across, moved) / 2]
     shape = [2 * inner(projector, projector) - 1, 6 * inner(covariance, covariance) - 3]
     reaches = torch.cat([dot(centroids, centroids), dot(centroids_across, centroids)])
-    seen = torch.cat([features, 3 * root(torch.stack(sizes)), torch.stack(shape), level, 4 * root(reaches)])
-    hidden = (_linear(weights["mix"], seen) + weights["mix_bias"]).clamp(min=0)
-    features = features + _linear(weights["change"], hidden) + weights["change_bias"]
-    features = features * ((features * features).mean(0) + 1e-4).rsqrt()
-
-    gates = (_linear(weights["gates"], hidden) + weights["gates_bias"]).tanh()
+    summary = torch.cat([3 * root(torch.stack(sizes)), torch.stack(shape), level, 4 * root(reaches)])
     singles = torch.stack([0.3 * moved, here.vector, 0.3 * moved_across, mean_across], 1)
-    few = CARRIED_CHANNELS
+    packed = geometry.pack(covariance), geometry.as_form(geometry.pack(projector))
+    return summary, centroids, centroids_across, singles, *packed
+
+
+def move(
+    weights: Weights, state: Tensor, features: Tensor, change: Tensor, *found: Tensor
+) -> tuple[Tensor, ...]:
+    """New features, and the new state without its greeting."""
+    gates, centroids, centroids_across, singles, covariance, projector = found
+    features, gates = features + change, gates.float().tanh()
+    here, few = State.of(state), CARRIED_CHANNELS
     for_step = [centroids, centroids_across, singles]
     for_vector = [centroids[:, :few], centroids_across[:, few : 2 * few], singles[:, :2]]
     sources = for_step + for_vector
     terms = [(v * g).sum(1) for v, g in zip(sources, gates.split([v.shape[1] for v in sources]), strict=True)]
-    step = _bounded(terms[0] + terms[1] + terms[2], LARGEST_STEP) * length
+    step = _bounded(terms[0] + terms[1] + terms[2], LARGEST_STEP) * (here.unit * weights["reach"])
     published = here._replace(
         offset=here.offset + step,
         moved=here.moved + step,
-        covariance=geometry.pack(covariance),
-        projector=geometry.as_form(geometry.pack(projector)),
-        vector=_bounded(mean_across + terms[3] + terms[4] + terms[5], 1),
-        greeting=_linear(weights["greet"], features),
+        covariance=covariance,
+        projector=projector,
+        vector=_bounded(singles[:, 3] + terms[3] + terms[4] + terms[5], 1),
     )
-    return torch.cat(published), features
+    return features * ((features * features).mean(0) + 1e-4).rsqrt(), torch.cat(published[:-1])
 
 
 def _edge_features(here: State, there: State, edges: Tensor, squares: Tensor, scale: Tensor) -> Tensor:

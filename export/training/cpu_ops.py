@@ -11,13 +11,17 @@ from export.training.tensor_ops import AUCTION_INCREMENTS
 from o3d_denoise.arrays import Array
 
 _LANES = 16
-_INDEX_BITS = 2047
+_INDEX_BITS = 8191
 
 
 def nearest(queries: Tensor, points: Tensor, count: int) -> Tensor:
     if not count <= points.shape[1] <= _INDEX_BITS + 1:
         raise ValueError(f"crops must hold {count} to {_INDEX_BITS + 1} points, not {points.shape[1]}")
-    return torch.from_numpy(_nearest(array_of(queries), array_of(points.mT), count))
+    axes, asked = array_of(points.mT), array_of(queries)
+    longest = axes.var(2).argmax(1)
+    along = (np.arange(len(axes)), longest)
+    orders = axes[along].argsort(), asked.swapaxes(1, 2)[along].argsort()
+    return torch.from_numpy(_nearest(asked, axes, longest, *orders, count))
 
 
 def gather(values: Tensor, table: Tensor) -> Tensor:
@@ -70,43 +74,53 @@ def _add(values: Array, table: Array, size: int) -> Array:
 
 
 @compiled
-def _nearest(queries: Array, points: Array, count: int) -> Array:
-    """Finds a radius that holds a few more than `count` points, then ranks those without branching."""
+def _nearest(queries: Array, points: Array, axes: Array, orders: Array, turns: Array, count: int) -> Array:
+    """Sweeps along an axis. Finds a radius that holds a few more than `count` points, and ranks those."""
     size = points.shape[2]
     found = np.zeros((len(queries), queries.shape[1], count), np.int64)
-    squared = np.full(-(-size // _LANES) * _LANES, 1e30, np.float32)
-    bits, keys = squared.view(np.int32), np.empty(size + 1, np.int32)
+    padded = np.full((3, size + _LANES), 1e15, np.float32)
+    squared, keys = np.empty(size + _LANES, np.float32), np.empty(size + _LANES, np.int32)
+    bits = squared.view(np.int32)
     for crop in range(len(queries)):
-        xs, ys, zs = points[crop, 0], points[crop, 1], points[crop, 2]
-        limit = np.float32(6)
-        for query in range(queries.shape[1]):
+        order, limit, first, last = orders[crop], np.float32(6), 0, 0
+        for axis in range(3):
+            padded[axis, :size] = points[crop, axis][order]
+        swept = padded[axes[crop]]
+        for query in turns[crop]:
             x, y, z = queries[crop, query, 0], queries[crop, query, 1], queries[crop, query, 2]
-            for i in range(size):
-                squared[i] = (xs[i] - x) ** 2 + (ys[i] - y) ** 2 + (zs[i] - z) ** 2
             for attempt in range(200):
-                inside = np.int32(0)
-                for i in range(size):
+                middle, radius = queries[crop, query, axes[crop]], np.sqrt(limit)
+                first, last = _slid(swept, first, middle - radius), _slid(swept, last, middle + radius)
+                span = -((first - last) // _LANES) * _LANES
+                xs, ys, zs, inside = padded[0, first:], padded[1, first:], padded[2, first:], np.int32(0)
+                for i in range(span):
+                    squared[i] = (xs[i] - x) ** 2 + (ys[i] - y) ** 2 + (zs[i] - z) ** 2
                     inside += np.int32(squared[i] < limit)
                 if inside >= count and (inside <= 2 * count or attempt > 4):
                     break
                 limit *= np.float32(1.4 * count / (inside + 1))
             kept = 0
-            for start in range(0, size, _LANES):
-                hit = np.int32(0)
-                for lane in range(_LANES):
-                    hit |= np.int32(squared[np.uint64(start + lane)] < limit)
-                if hit:
-                    for i in range(start, start + _LANES):
-                        # The index replaces the distance's last bits, so one integer sorts both.
-                        keys[np.uint64(kept)] = bits[np.uint64(i)] & ~_INDEX_BITS | i
-                        kept += squared[np.uint64(i)] < limit
+            for i in range(span):
+                # The index replaces the distance's last bits, so one integer sorts both.
+                keys[np.uint64(kept)] = bits[i] & ~_INDEX_BITS | i
+                kept += squared[i] < limit
             for i in range(kept):
                 rank, key = np.int32(0), keys[i]
                 for other in range(kept):
                     rank += np.int32(keys[other] < key)
                 if rank < count:
-                    found[crop, query, rank] = key & _INDEX_BITS
+                    found[crop, query, rank] = order[first + (key & _INDEX_BITS)]
     return found
+
+
+@compiled
+def _slid(ascending: Array, index: int, value: float) -> int:
+    """From `index` to the first entry that is not below the value. The last ones are padding."""
+    while index > 0 and ascending[index - 1] >= value:
+        index -= 1
+    while index < len(ascending) - _LANES and ascending[index] < value:
+        index += 1
+    return index
 
 
 @compiled

@@ -35,6 +35,7 @@ class Run:
     minutes: float | None
     pause_after: float | None
     start_from: str | None
+    rate: float | None
     device: str
     crop: int | None
     batch: int | None
@@ -50,13 +51,14 @@ class Run:
             min(
                 self.minutes or 1,
                 self.pause_after or 1,
+                self.rate or 1,
                 self.batch or 1,
                 self.workers or 1,
                 (self.generated or 0) + 1,
             )
             <= 0
         ):
-            raise ValueError("minutes and counts must be positive")
+            raise ValueError("minutes, the rate and counts must be positive")
         gpu = torch.cuda.is_available()
         device = torch.device(("cuda" if gpu else "cpu") if self.device == "auto" else self.device)
         if device.type == "cuda" and not gpu:
@@ -84,8 +86,8 @@ class Run:
         trainer = Trainer(
             recipe.objective(network.to(device), device, self.compile), training, batch, checkpoint
         )
-        rate = FINE_TUNING_RATE if record["from"] else 1
-        trainer.train(held_out, 60 * record["minutes"], 60 * (self.pause_after or math.inf), rate, workers)
+        pause = 60 * (self.pause_after or math.inf)
+        trainer.train(held_out, 60 * record["minutes"], pause, record["rate"], workers)
         from export import onnx_model
 
         # From the checkpoint, because parts of the live network are compiled and cannot be traced.
@@ -93,10 +95,14 @@ class Run:
         print(f"Wrote {self.folder / 'model.onnx'}")
 
     def _record(self, is_resumed: bool) -> dict[str, Any]:
-        """The run's budget and first model, which a resume need not repeat."""
+        """The run's budget, rate and first model, which a resume need not repeat."""
         file = self.folder / "run.json"
         asked = {"from": self.start_from, "model": self.model, "set": list(self.changes)}
-        record: dict[str, Any] = {**asked, "minutes": DEFAULT_MINUTES}
+        record: dict[str, Any] = {
+            **asked,
+            "minutes": DEFAULT_MINUTES,
+            "rate": FINE_TUNING_RATE if self.start_from else 1,
+        }
         if is_resumed and file.exists():
             record = json.loads(file.read_bytes())
             for key, value in asked.items():
@@ -104,7 +110,7 @@ class Run:
                     raise ValueError(
                         f"{self.folder}: holds a run with another --{key}; give this one a new folder"
                     )
-        return record | {"minutes": self.minutes or record["minutes"]}
+        return record | {"minutes": self.minutes or record["minutes"], "rate": self.rate or record["rate"]}
 
     def _libraries(self, origin: Origin, paths: Sequence[Path]) -> list[library.Library]:
         files = [self.folder / name for name in LIBRARY_FILES]

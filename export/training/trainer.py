@@ -15,7 +15,7 @@ from export.training.optimiser import Optimiser
 
 WARM_UP_STEPS = 100
 REPORT_SECONDS = 240
-VALIDATION_CROPS = {"even": 160, "other": 24}
+VALIDATION_CROPS = {"even": 160, "dense": 48, "other": 24}
 
 
 class Trainer:
