@@ -186,6 +186,20 @@ def test_the_other_commands(cli, tmp_path, parts):
     assert_allclose(files.read(out).points, LIT[:, :3], atol=0.1)
 
 
+def test_the_commands_keep_the_digits_of_colours_that_they_do_not_change(cli, tmp_path):
+    rows, source, out = (
+        LIT.astype(float) * [1, 1, 1, 0.987, 0.987, 0.987],
+        tmp_path / "in.npy",
+        tmp_path / "out.npy",
+    )
+    rows[5, 3:] = np.nan
+    np.save(source, rows)
+    assert cli("edit", source, out, "--box", 8, -13, 13, 13, "--colour", "red")[0] == 0
+    assert_array_equal(np.load(out)[rows[:, 0] < 7.9], rows[rows[:, 0] < 7.9])
+    assert cli("relight", source, out, "--azimuth", 100, "--elevation", 35)[0] == 0
+    assert_array_equal(np.load(out)[5], rows[5])
+
+
 @pytest.mark.parametrize(
     ("command", "words"),
     [

@@ -19,6 +19,6 @@ def run(arguments: Namespace) -> None:
     painting, paint = Painting(arguments.input), {"colour": arguments.colour, "image": arguments.image}
     rows = rows_in(np.reshape(arguments.box, (2, -1)), painting.file.points)
     edit(Parts(painting.rows[rows[:9]], painting.rows[rows[:9]]), [0], **paint)  # a bad paint fails at once
-    painting.write(arguments.output, edit(painting.parts(arguments), rows, **paint))
+    painting.write(arguments.output, edit(painting.parts(arguments), rows, **paint), rows)
     if not arguments.quiet:
         print(f"{arguments.output}: {len(rows):,} points painted")

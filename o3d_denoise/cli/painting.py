@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from o3d_denoise import Parts, decompose
-from o3d_denoise.arrays import Floats
+from o3d_denoise.arrays import Floats, Indices
 from o3d_denoise.cli import say_left_out
 from o3d_denoise.intrinsic.colour import Encoding, to_linear, to_srgb
 from o3d_denoise.io import files
@@ -32,6 +32,8 @@ class Painting:
             **options,
         )
 
-    def write(self, path: Path, rows: Floats) -> None:
-        colours = self._encoding.encode(to_linear(rows[:, 3:]))
+    def write(self, path: Path, painted: Floats, rows: Indices | slice = slice(None)) -> None:
+        """Other rows, and colours that are not numbers, keep their very digits."""
+        colours, old, new = self._stored.copy(), to_linear(self.rows[rows, 3:]), to_linear(painted[rows, 3:])
+        colours[rows] = self._encoding.update(colours[rows], old, new)
         say_left_out(path, self.file.write(path, dict(zip(COLOUR, colours.T, strict=True))))
