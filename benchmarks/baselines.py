@@ -62,7 +62,17 @@ def open3d_filter(name: str, points: Floats, **settings: float) -> Floats:
     cloud = tensor_cloud(points)
     if name == "smooth_bilateral":
         cloud.estimate_normals(max_nn=settings["max_nn"])
+    if "iterations" in settings:  # a search in every pass would make tuning ten times slower
+        settings["use_fixed_neighborhoods"] = True
     return np.asarray(getattr(cloud, name)(**settings).point.positions.numpy(), np.float64)
+
+
+def mls_60(points: Floats) -> Floats:
+    """Open3D's MLS on the 60 nearest points, which needs no unit of length."""
+    import open3d
+
+    cloud = open3d.geometry.PointCloud(open3d.utility.Vector3dVector(points - points[0]))
+    return np.asarray(cloud.smooth_mls(open3d.geometry.KDTreeSearchParamKNN(60)).points) + points[0]
 
 
 def first_guesses(count: int, noise: float) -> dict[str, tuple[Callable[..., Floats], Settings]]:
@@ -78,14 +88,22 @@ def first_guesses(count: int, noise: float) -> dict[str, tuple[Callable[..., Flo
 
 
 def tuned(method: Callable[..., Floats], first: Settings, score: Callable[[Filter], float]) -> Filter:
-    """Scales one setting at a time by √2 for as long as the score falls."""
+    """Scales one setting at a time by √2 for as long as the score falls, up to eightfold."""
     scores: dict[tuple[int, ...], float] = {}
 
     def with_steps(steps: tuple[int, ...]) -> Filter:
         scaled = zip(first.items(), steps, strict=True)
-        return partial(method, **{key: type(value)(value * 2 ** (n / 2)) for (key, value), n in scaled})
+        return partial(
+            method,
+            **{
+                key: type(value)(max(value * 2 ** (n / 2), isinstance(value, int)))
+                for (key, value), n in scaled
+            },
+        )
 
     def measure(steps: tuple[int, ...]) -> float:
+        if max(map(abs, steps)) > 6:
+            return np.inf
         if steps not in scores:
             scores[steps] = score(with_steps(steps))
         return scores[steps]

@@ -2,6 +2,8 @@
 
 import argparse
 import platform
+import subprocess
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -29,6 +31,11 @@ def load(folder: Path, name: str) -> Floats:
     return files.read(path if path.exists() else path.with_suffix(".xyz")).points
 
 
+def finite_points(path: Path) -> Floats:
+    points = files.read(path).points
+    return points[np.isfinite(points).all(1)]
+
+
 def tensor_cloud(points: Floats) -> Any:
     import open3d
 
@@ -42,6 +49,22 @@ def spacing(points: Floats) -> float:
 
 def rms(values: Floats) -> float:
     return float(np.sqrt(np.mean(np.square(values))))
+
+
+def terrain(count: int, seed: int = 0) -> Floats:
+    """Rolling ground in UTM coordinates, in random order, with a hundred points a square metre."""
+    rng = np.random.default_rng(seed)
+    x, y = rng.uniform(0, count**0.5 / 10, (2, count))
+    return np.c_[x + 5e5, y + 4e6, np.sin(x / 3) * np.cos(y / 2)] + rng.normal(0, 0.03, (count, 3))
+
+
+def python(*arguments: object) -> str:
+    return subprocess.check_output([sys.executable, *map(str, arguments)], text=True)
+
+
+def peak_bytes() -> int:
+    """Of this process. Unlike `getrusage`, it does not start from its parent's."""
+    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
 
 
 def machine() -> str:

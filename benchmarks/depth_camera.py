@@ -1,5 +1,7 @@
-"""Flatness and edges on a real Kinect frame, beside Open3D's MLS with 60 neighbours."""
+"""Flatness and edges on real Kinect and stereo frames, beside Open3D's MLS with 60 neighbours."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -7,14 +9,15 @@ import open3d
 from scipy.spatial import KDTree
 
 import o3d_denoise
-from benchmarks.common import parser, print_table
+from benchmarks.baselines import mls_60
+from benchmarks.common import finite_points, parser, print_table, rms
 from o3d_denoise.arrays import Floats, Indices
-from o3d_denoise.io import files
 from o3d_denoise.ops.normals import fit_normals
 
 Plane = tuple[Floats, Indices]  # coefficients (4,) and members
 
 CREASE_REACH = 0.006  # metres
+HANDLE = [0.11, 0, 0.65], [0.15, 0.15, 0.85]  # a box round the mug's
 
 
 def planes(points: Floats, rows: Indices, count: int, tolerance: float) -> list[Plane]:
@@ -81,28 +84,33 @@ def blunt_share(points: Floats, found: list[tuple[Floats, Indices]]) -> float:
     return float(np.concatenate(blunt).mean())
 
 
-if __name__ == "__main__":
-    options = parser(__doc__, scan="milk_cartoon_all_small_clorox.pcd, from PCL's test data").parse_args()
-    raw = files.read(options.scan).points
-    raw = raw[np.isfinite(raw).all(1)]
-    legacy = open3d.geometry.PointCloud(open3d.utility.Vector3dVector(raw))
-    results = {
-        "Raw": raw,
-        "Open3D `smooth_mls`, 60 neighbours": np.asarray(
-            legacy.smooth_mls(open3d.geometry.KDTreeSearchParamKNN(60)).points
-        ),
-        options.model: o3d_denoise.denoise(raw, model=options.model),
+def carton_measures(raw: Floats, floor: Plane) -> dict[str, Callable[[Floats], str]]:
+    edges = creases(raw, floor)
+    return {
+        "The carton's corner cut, mm": lambda points: f"{1e3 * corner_cut(points, raw, edges):.2f}",
+        "Crease points on neither face": lambda points: f"{blunt_share(points, edges):.0%}",
     }
-    (largest,) = planes(raw, np.arange(len(raw)), 1, 0.01)
-    edges = creases(raw, largest)
-    print(f"{len(largest[1]):,} points on the plane; {[len(rows) for _, rows in edges]} on the creases")
-    rows = [
-        [
-            name,
-            f"{1e3 * roughness(points[largest[1]]):.2f}",
-            f"{1e3 * corner_cut(points, raw, edges):.2f}",
-            f"{blunt_share(points, edges):.0%}",
+
+
+def mug_measures(raw: Floats, table: Plane) -> dict[str, Callable[[Floats], str]]:
+    rows = ((raw > HANDLE[0]) & (raw < HANDLE[1])).all(1) & (abs(raw @ table[0][:3] + table[0][3]) > 0.015)
+    return {
+        "The handle's shift, mm": lambda points: f"{1e3 * np.linalg.norm((points - raw)[rows].mean(0)):.2f}",
+        "The handle's size": lambda points: f"{rms(points[rows].std(0)) / rms(raw[rows].std(0)):.1%}",
+    }
+
+
+if __name__ == "__main__":
+    options = parser(__doc__, scans="the folder of real scans").parse_args()
+    filters = np.asarray, mls_60, partial(o3d_denoise.denoise, model=options.model)
+    for name, measures in (
+        ("pcl_milk_kinect.pcd", carton_measures),
+        ("pcl_table_mug_stereo.pcd", mug_measures),
+    ):
+        raw = finite_points(options.scans / name)
+        (largest,), results = planes(raw, np.arange(len(raw)), 1, 0.01), [run(raw) for run in filters]
+        rows = [
+            ["Plane roughness, mm", *(f"{1e3 * roughness(points[largest[1]]):.2f}" for points in results)]
         ]
-        for name, points in results.items()
-    ]
-    print_table(["", "Plane roughness, mm", "Corner cut, mm", "Crease points on neither face"], rows)
+        rows += [[label, *map(measure, results)] for label, measure in measures(raw, largest).items()]
+        print_table([name, "Raw", "MLS", f"`{options.model}`"], rows)

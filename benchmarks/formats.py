@@ -15,8 +15,7 @@ import pye57
 import pypcd4
 import trimesh
 
-from benchmarks.common import machine, parser, print_table
-from benchmarks.speed import terrain
+from benchmarks.common import machine, parser, print_table, terrain
 from o3d_denoise.arrays import Floats
 from o3d_denoise.io import files
 from o3d_denoise.timing import seconds

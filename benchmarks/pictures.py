@@ -6,8 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 import o3d_denoise
-from benchmarks.common import parser
-from o3d_denoise.io import files
+from benchmarks.common import finite_points, parser
 from o3d_denoise.picture import side_by_side
 
 SHOWN_POINTS = 40_000
@@ -18,8 +17,7 @@ if __name__ == "__main__":
     options = command.parse_args()
     options.output.mkdir(parents=True, exist_ok=True)
     for path in options.scans:
-        raw = files.read(path).points
-        raw = np.unique(raw[np.isfinite(raw).all(1)], axis=0)
+        raw = np.unique(finite_points(path), axis=0)
         result = o3d_denoise.denoise(raw, model=options.model)
         shown = KDTree(raw).query(np.median(raw, axis=0), min(SHOWN_POINTS, len(raw)))[1]
         axes = np.linalg.eigh(np.cov(raw[shown].T))[1][:, ::-1]  # look along the thinnest direction

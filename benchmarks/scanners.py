@@ -71,11 +71,17 @@ def terrestrial_lidar(
 
 
 def overlapping_scans(scene: Scene, rng: np.random.Generator) -> Floats:
-    """Four coarser terrestrial scans, each out of place by 1.5 mm and 0.1° about every axis."""
-    scans = (terrestrial_lidar(scene, rng, azimuth, 0.06) for azimuth in (-20, 20, 60, 100))
-    turns = Rotation.from_rotvec(rng.normal(0, 0.1, (4, 3)), degrees=True).as_matrix()
+    """Four coarser terrestrial scans, each out of place by 1.5 mm and 0.1° about every axis.
+
+    The errors sum to zero, because a shift that all the scans share is only a choice of frame.
+    """
+    errors = rng.normal(0, [[0.1], [0.0015]], (4, 2, 3))
     return np.concatenate(
-        [scan @ turn + rng.normal(0, 0.0015, 3) for scan, turn in zip(scans, turns, strict=True)]
+        [
+            Rotation.from_rotvec(turn, degrees=True).apply(terrestrial_lidar(scene, rng, azimuth, 0.07))
+            + shift
+            for azimuth, (turn, shift) in zip((-20, 20, 60, 100), errors - errors.mean(0), strict=True)
+        ]
     )
 
 

@@ -30,8 +30,8 @@ def best_of_open3d(points: Floats, score: Callable[[Filter], float]) -> dict[str
     first: dict[str, Settings] = {
         "smooth_mls": near,
         "smooth_bilateral": near | {"sigma_s": reach, "sigma_r": reach / 2},
-        "smooth_laplacian": {"iterations": 1, "lambda_": 0.7, "max_nn": 20},
-        "smooth_taubin": {"iterations": 4, "max_nn": 20},
+        "smooth_laplacian": {"iterations": 2, "lambda_": 0.5, "max_nn": 20},
+        "smooth_taubin": {"iterations": 8, "max_nn": 28},
     }
     methods = {name: partial(baselines.open3d_filter, name) for name in first}
     return {name: score(baselines.tuned(methods[name], first[name], score)) for name in first}

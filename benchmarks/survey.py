@@ -1,7 +1,5 @@
 """Time and memory of the commands on large LAZ files, beside the same work in memory."""
 
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -10,8 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import o3d_denoise
-from benchmarks.common import machine, parser, print_table
-from benchmarks.speed import terrain
+from benchmarks.common import machine, parser, print_table, python, terrain
 from o3d_denoise.cli.painting import Painting
 from o3d_denoise.intrinsic.colour import to_linear
 from o3d_denoise.intrinsic.pld import pld
@@ -19,19 +16,18 @@ from o3d_denoise.io import files
 from o3d_denoise.ops.cpu import CpuOps
 from o3d_denoise.timing import seconds
 
-# A child's own peak would include that of the process that forked it.
 _WITH_PEAK = """
-import sys, o3d_denoise.cli
+import sys, o3d_denoise.cli, benchmarks.common
 assert o3d_denoise.cli.main(sys.argv[1:]) == 0
-print(next(line for line in open("/proc/self/status") if line.startswith("VmHWM")).split()[1])
+print(benchmarks.common.peak_bytes())
 """
 
 
 def command(*arguments: object) -> tuple[float, float]:
     """Its seconds, and its peak memory in GB."""
     start = time.perf_counter()
-    peak = subprocess.check_output([sys.executable, "-c", _WITH_PEAK, *map(str, arguments), "-q"]).split()[-1]
-    return time.perf_counter() - start, int(peak) * 1024 / 1e9
+    peak = python("-c", _WITH_PEAK, *arguments, "-q").split()[-1]
+    return time.perf_counter() - start, int(peak) / 1e9
 
 
 def denoising(folder: Path, sizes: list[int]) -> Iterator[list[str]]:
