@@ -3,7 +3,6 @@
 Lengths are in point spacings. Scans look along +z.
 """
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -11,11 +10,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from export.data.draws import Draws
+from export.data.cuts import Cuts
 from export.data.library import Library
 
-BACKDROP_SHARE = 0.4
-THINNED_SHARE = 0.2
 RELIEF_SHARE = 0.3
 MERGES = {1: 0.4, 2: 0.38, 4: 0.22}  # the shares of batches whose crops are this many times the usual size
 
@@ -34,26 +31,26 @@ class Kind(NamedTuple):
     make: Callable[[int, int], Crops]
 
 
-class CropSource(Draws):
+class CropSource(Cuts):
     merges = MERGES
 
     def __init__(self, library: Library, size: int, device: torch.device) -> None:
-        super().__init__(device)
-        self.library = {key: torch.as_tensor(value, device=device) for key, value in library.items()}
+        super().__init__(library, device)
         self.size = size
         self.kinds = {
-            "even": Kind(0.38, 0.05, partial(self._even, "even")),
-            "dense": Kind(0.11, 0.04, partial(self._even, "dense")),
-            "scattered": Kind(0.075, 0.4, partial(self._white, "scattered", 3)),
-            "gridded": Kind(0.035, 0.5, partial(self._white, "gridded", 1)),
+            "even": Kind(0.375, 0.05, partial(self._even, "even")),
+            "dense": Kind(0.105, 0.04, partial(self._even, "dense")),
+            "scattered": Kind(0.065, 0.4, partial(self._white, "scattered", 3)),
+            "gridded": Kind(0.03, 0.5, partial(self._white, "gridded", 1)),
             "vertices": Kind(0.015, 1, partial(self._white, "vertices", 1)),
-            "camera": Kind(0.095, 0.09, self._camera),
-            "stereo": Kind(0.04, 0, self._stereo),
-            "lidar": Kind(0.085, 0.1, self._lidar),
-            "overlap": Kind(0.07, 0.1, self._overlap),
-            "photo": Kind(0.05, 0, self._photo),
-            "foliage": Kind(0.027, 0.07, self._foliage),
-            "wires": Kind(0.018, 0.1, self._wires),
+            "camera": Kind(0.085, 0.09, self._camera),
+            "stereo": Kind(0.035, 0, self._stereo),
+            "lidar": Kind(0.095, 0.1, self._lidar),
+            "overlap": Kind(0.06, 0.1, self._overlap),
+            "photo": Kind(0.07, 0, self._photo),
+            "plates": Kind(0.025, 0.1, self._plates),
+            "foliage": Kind(0.025, 0.07, self._foliage),
+            "wires": Kind(0.015, 0.1, self._wires),
         }
 
     def mixed(self, count: int) -> Crops:
@@ -131,6 +128,9 @@ class CropSource(Draws):
         )
         grazing = normals[..., 2:].abs().clamp(min=0.2) ** -self._uniform(count, -0.7, 0.7).clamp(min=0)
         error = sigma * grazing * torch.randn_like(clean)
+        # Each laser of a spinning scanner has its own bias. A row's points share one y.
+        bias = 2**0.5 * (clean[..., 1:2] * self._uniform(count, 20, 60) + self._uniform(count, 0, 7)).sin()
+        error[..., 2:] += sigma * self._uniform(count, -0.7, 0.9).clamp(min=0) * bias
         error[..., :2] *= self._uniform(count, 0, 1) ** 3
         turn = torch.linalg.qr(self._normal(count, 3, 3)).Q
         stored = self._rounded((clean + error) @ turn, self._uniform(count, 0.1, 0.6)) @ turn.mT
@@ -154,8 +154,6 @@ class CropSource(Draws):
     def _photo(self, count: int, size: int) -> Crops:
         """Matching errs across the surface, in lumps and long-tailed grain, most where texture is poor."""
         clean, normals, _ = self._cut("scattered" if torch.rand(()) < 0.6 else "gridded", count, size)
-        relief = self._log_uniform(count, 0.2, 1) * self._chance(count, RELIEF_SHARE)
-        clean = clean + relief * self._waves(clean, 4, 8) * normals
         sigma = (
             self._log_uniform(count, 0.12, 1.5)
             * (self._uniform(count, 0, 0.6) * self._waves(clean, 5, 15)).exp()
@@ -166,6 +164,17 @@ class CropSource(Draws):
         return Crops(
             clean + (0.8 * sigma * error).clamp(-9, 9), clean, 2 * normals, self._constant(count, 2, 1)
         )
+
+    def _plates(self, count: int, size: int) -> Crops:
+        """Two sheets, often closer than their points are, but further apart than overlapping scans."""
+        pixels = self._cut("camera", count, size)[0][..., :2]
+        side = torch.randn_like(pixels[..., :1]).sign()
+        places = pixels + self._uniform(count, 0, 2) * torch.randn_like(pixels)
+        sigma = self._log_uniform(count, 0.08, 1.2)
+        height = self._uniform(count, -2, 3).clamp(min=0) * self._waves(places, 12, 30)
+        clean = torch.cat([places, height + side * sigma * self._log_uniform(count, 1.75, 4)], -1)
+        normals = self._constant(count, 0, 0, 2.5)[:, None].expand_as(clean)
+        return Crops(clean + sigma * torch.randn_like(clean), clean, normals, self._constant(count, 0, 0))
 
     def _wires(self, count: int, size: int) -> Crops:
         """A few sagging lines of returns, side by side or crossing, in front of a surface."""
@@ -199,38 +208,3 @@ class CropSource(Draws):
         ground[..., 2:] -= leaf * height
         error = self._log_uniform(count, 0.03, 0.3) * torch.randn_like(ground)
         return Crops(ground + error, ground, 1.5 * normals * ~leaf, self._constant(count, 0, 0))
-
-    def _cut(self, sampling: str, count: int, size: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Cut by clean position, so that the noisy and the clean crop hold the same points."""
-        chosen = torch.randint(len(self.library[sampling]), (count,), device=self.device)
-        clouds = self.library[sampling][chosen]
-        if sampling in ("camera", "lidar"):
-            backed = self._with_backdrop(clouds, 1.48 if sampling == "lidar" else 1.3)
-            clouds = torch.where(self._chance(count, BACKDROP_SHARE), backed, clouds)
-        centres = self._one_point_of(clouds)
-        offsets = clouds[..., :3] - centres
-        distance = offsets.square().sum(-1, keepdim=True)
-        if sampling in ("scattered", "camera", "lidar", "overlapped"):
-            # Lost returns, and density that falls across the crop.
-            lost = 0.7 * (offsets @ (0.3 * self._normal(count, 3, 1)) + self._normal(count, 1, 1)).sigmoid()
-            distance += 1e6 * (torch.rand_like(lost) < lost * self._chance(count, THINNED_SHARE))
-        nearest = distance.nan_to_num(math.inf).topk(size, 1, largest=False, sorted=False).indices
-        crops = clouds.take_along_dim(nearest, 1)
-        return crops[..., :3] - centres, crops[..., 3:], chosen
-
-    def _with_backdrop(self, views: Tensor, steepest: float) -> Tensor:
-        """Floors and walls fill most real scans, so a plane hides part of the shape, or all of it."""
-        count = len(views)
-        tilt, turn = self._uniform(count, 0, steepest), self._uniform(count, 0, 2 * math.pi)
-        turn = torch.where(
-            self._chance(count, 0.4), math.pi / 2 + 0.1 * turn.sin(), turn
-        )  # level with the rows
-        normal = torch.cat([tilt.sin() * turn.cos(), tilt.sin() * turn.sin(), tilt.cos()], -1)
-        behind = (views[..., :3] - self._one_point_of(views)) @ normal.mT + self._uniform(count, 0, 20)
-        depth = views[..., 2:3] - behind / normal[..., 2:]
-        plane = torch.cat([views[..., :2], depth, normal.expand(-1, views.shape[1], -1)], -1)
-        return torch.where(behind > 0, plane, views)
-
-    def _one_point_of(self, clouds: Tensor) -> Tensor:
-        filled = clouds[..., :1].isfinite().sum(1, keepdim=True)
-        return clouds[..., :3].take_along_dim((self._uniform(len(clouds), 0, 1) * filled).long(), 1)
