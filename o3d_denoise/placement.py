@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
+
+from o3d_denoise.progress import Advance
 
 PRECISIONS = ("float32", "float16")
 
@@ -14,7 +15,7 @@ class Placement:
     device: str = "auto"
     precision: str = "float32"
     engines: str | os.PathLike[str] | None = None
-    progress: bool | Callable[[float], object] | None = None
+    progress: bool | Advance | None = None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(self.device).lower()):

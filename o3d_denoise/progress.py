@@ -4,15 +4,15 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+Advance = Callable[[float], object]  # is told each share of the work that is done
+
 
 def in_terminal() -> bool:
     return bool(sys.stderr and sys.stderr.isatty())
 
 
 @contextmanager
-def progress_bar(
-    label: str, show: bool | Callable[[float], object] | None
-) -> Iterator[Callable[[float], object]]:
+def progress_bar(label: str, show: bool | Advance | None) -> Iterator[Advance]:
     """Yields a function to call with each share done. With `show` None, it appears only in a terminal."""
     if callable(show):  # this work is part of a larger one
         yield show

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from o3d_denoise.arrays import Floats, Indices
+from o3d_denoise.arrays import FEWEST_POINTS, Floats, Indices
 from o3d_denoise.clouds import unwrap
+from o3d_denoise.parallel import map_chunks
 
 THRESHOLD = 2.5
 NEIGHBOURS, MEASURED = 16, 6
 PASSES = 3
-FEWEST_POINTS = 64
 
 
 def stray_scores(cloud: Any) -> Floats:
@@ -43,7 +43,16 @@ def scores_of(points: Floats) -> Floats:
         return np.zeros(len(points), np.float32)
     table, distances = CpuOps().nearest(distinct, NEIGHBOURS)
     own = usual = distances[:MEASURED].mean(0, dtype=np.float64).clip(1e-30, 1e30).astype(np.float32)
-    around = np.ascontiguousarray(table.T)
     for _ in range(PASSES):
-        usual = np.sort(usual.take(around), axis=1)[:, NEIGHBOURS // 2 - 1]
+        usual = _medians(usual, table)
     return np.r_[(own / usual.astype(np.float64)).clip(None, 1e30), 0].astype(np.float32)[places]
+
+
+def _medians(values: Floats, table: Indices) -> Floats:
+    found = np.empty_like(values)
+
+    def pick(rows: slice) -> None:
+        found[rows] = np.sort(values.take(table[:, rows].T), axis=1)[:, NEIGHBOURS // 2 - 1]
+
+    map_chunks(pick, len(values), 8192)
+    return found

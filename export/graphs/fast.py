@@ -19,7 +19,9 @@ class Round(nn.Module):
         """States are rows here, because a row is what ONNX Runtime gathers quickly."""
         weights = {name: w.index_select(0, index).squeeze(0) for name, w in self.weights.items()}
         around = cloud.index_select(0, neighbours.flatten()).T.reshape(-1, *neighbours.shape)
-        state, features = run_round(weights, state.T, features, around)
+        # Through a reshape, or ONNX Runtime would split the rows first, and transpose each field.
+        own = state[None].transpose(1, 2).reshape(state.shape[1], -1)
+        state, features = run_round(weights, own, features, around)
         return state.T, features
 
 

@@ -108,6 +108,8 @@ def run_round(
     """
 
     def layer(name: str, values: Tensor) -> Tensor:
+        if torch.compiler.is_exporting():  # engines look for plain products to put in half precision
+            return weights[name] @ values + weights[f"{name}_bias"]
         return torch.addmm(weights[f"{name}_bias"], weights[name], values)
 
     to_hear, to_move = steps or (hear, move)

@@ -14,7 +14,7 @@ from export.training.objective import Objective
 from export.training.tensor_ops import gather
 from o3d_denoise.denoising.graphs import Graphs
 from o3d_denoise.denoising.plan import ANCHOR, MOVED, UNIT
-from o3d_denoise.ops.graph import local_unit, widened_rows
+from o3d_denoise.ops.graph import local_unit, widened_row
 
 ERROR_FLOOR = 0.02  # in squared spacings; without it, clean crops would drown the others' gradients
 EARLY_WEIGHT = 0.01
@@ -54,7 +54,7 @@ class FastObjective(Objective[Fast]):
     def trail(self, noisy: Tensor, nudge: Tensor | float = 0) -> tuple[Tensor, Tensor]:
         """(R, B, N, 3): the crops (B, N, 3) at each later search and at the end; and the last table."""
         plan, points = self.network.plan, noisy.flatten(0, 1)
-        graphs = Graphs(plan, self._neighbours(noisy, nudge), lambda *walk: torch.stack(widened_rows(*walk)))
+        graphs = Graphs(plan, self._neighbours(noisy, nudge), _widened)
         state = points.new_zeros(plan.state_size, len(points))
         state[ANCHOR] = points.T
         state[UNIT] = local_unit(graphs.near, (points[graphs.near] - points).norm(dim=-1))
@@ -84,3 +84,7 @@ class FastObjective(Objective[Fast]):
 
 def _plain_round(weights: Weights, state: Tensor, features: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
     return run_round(weights, state, features, gather(state, table))
+
+
+def _widened(table: Tensor, factor: int, shift: int) -> Tensor:
+    return torch.stack([widened_row(table, factor, shift, slot) for slot in range(len(table))])

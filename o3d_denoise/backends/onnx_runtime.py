@@ -8,7 +8,7 @@ from o3d_denoise.arrays import Array
 class OnnxNetwork:
     """One run uses one core. Callers spread cache-sized chunks over the cores, which is faster."""
 
-    rows, points = 1500, 2**31 - 1
+    rows, points = 1000, 2**31 - 1
 
     def __init__(self, model: bytes) -> None:
         import onnxruntime  # the kernels can be tested on a machine without it

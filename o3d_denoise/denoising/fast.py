@@ -1,6 +1,5 @@
 """Runs a `fast` model's rounds on one tile, on any device."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -9,6 +8,7 @@ from o3d_denoise.arrays import Resident
 from o3d_denoise.denoising.graphs import Graphs
 from o3d_denoise.denoising.model import Model
 from o3d_denoise.denoising.plan import INPUTS, OUTPUTS, Plan
+from o3d_denoise.progress import Advance
 
 
 class FastModel(Model):
@@ -19,9 +19,7 @@ class FastModel(Model):
         tables = 2 * searches + max(plan.levels) + sum(map(bool, plan.levels))
         return 4 * plan.neighbours * tables + 8 * (plan.state_size + plan.feature_size) + 24 * searches + 200
 
-    def run(
-        self, points: Resident, advance: Callable[[float], object]
-    ) -> tuple[Resident, Resident, Resident]:
+    def run(self, points: Resident, advance: Advance) -> tuple[Resident, Resident, Resident]:
         ops, plan = self.ops, self.plan
         table, distances = ops.nearest(points, plan.neighbours, nudged=True)
         unit, strays = ops.local_unit(table, distances), ops.strays(table, distances)

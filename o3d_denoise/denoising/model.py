@@ -1,6 +1,5 @@
 """What the pipeline needs from a denoiser."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -9,6 +8,7 @@ from o3d_denoise.arrays import Resident
 from o3d_denoise.backends.contract import Network
 from o3d_denoise.denoising.tiling import HALO_HOPS
 from o3d_denoise.ops.contract import Ops
+from o3d_denoise.progress import Advance
 
 FIXED_BYTES = 1 << 20
 
@@ -29,9 +29,7 @@ class Model:
         """The most device memory that the whole pipeline needs, apart from the network's own."""
         raise NotImplementedError
 
-    def run(
-        self, points: Resident, advance: Callable[[float], object]
-    ) -> tuple[Resident, Resident, Resident]:
+    def run(self, points: Resident, advance: Advance) -> tuple[Resident, Resident, Resident]:
         """For distinct points in spatial order: their new places, last neighbours and first spacings.
 
         `advance` is told each share of the work that is done.

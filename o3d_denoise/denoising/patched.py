@@ -1,7 +1,6 @@
 """Runs a PD-LTS model on one tile, on any device: seeds, patches, batches and stitching."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -11,6 +10,7 @@ from o3d_denoise.denoising.model import Model
 from o3d_denoise.denoising.plan import PATCH_INPUT, PATCH_OUTPUT, PATCH_POINTS, PatchPlan
 from o3d_denoise.metrics import unit_sphere
 from o3d_denoise.ops.contract import STRAY_SPARSER_BY
+from o3d_denoise.progress import Advance
 
 NEIGHBOURS = 16
 OVERLAP = 3  # the number of patches that a typical point lies in
@@ -23,9 +23,7 @@ class PatchedModel(Model):
     def bytes_a_point(self) -> int:
         return 16 * NEIGHBOURS + 40 * OVERLAP + 300
 
-    def run(
-        self, points: Resident, advance: Callable[[float], object]
-    ) -> tuple[Resident, Resident, Resident]:
+    def run(self, points: Resident, advance: Advance) -> tuple[Resident, Resident, Resident]:
         ops = self.ops
         table, distances = ops.nearest(points, NEIGHBOURS, nudged=True)
         cover = ops.uncovered(points, ops.local_unit(table, distances), ops.strays(table, distances))
@@ -47,9 +45,7 @@ class PatchedModel(Model):
         sample, gaps = self.ops.sample(points), self.ops.sample(gaps)
         return unit_sphere(sample[gaps <= STRAY_SPARSER_BY * np.median(gaps)])[1]
 
-    def _run_batch(
-        self, patches: Resident, results: Resident, advance: Callable[[float], object] | None, rows: slice
-    ) -> None:
+    def _run_batch(self, patches: Resident, results: Resident, advance: Advance | None, rows: slice) -> None:
         self.network.run({PATCH_INPUT: patches[rows]}, {PATCH_OUTPUT: results[rows]})
         if advance:
             advance((rows.stop - rows.start) / len(patches))

@@ -1,19 +1,17 @@
 """Denoising of bare positions: everything between an array and the network."""
 
-from collections.abc import Callable
 from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from o3d_denoise.arrays import Floats, Resident
+from o3d_denoise.arrays import FEWEST_POINTS, Floats, Resident
 from o3d_denoise.denoising.model import Model
 from o3d_denoise.denoising.options import Options
 from o3d_denoise.denoising.tiling import tiles
 from o3d_denoise.ops.contract import Surface, sample_stride
 from o3d_denoise.ops.cpu import CpuOps
-from o3d_denoise.progress import progress_bar
+from o3d_denoise.progress import Advance, progress_bar
 
-FEWEST_POINTS = 64
 _MEDIAN_TO_SIGMA = 1.4826
 
 
@@ -92,7 +90,7 @@ def _find_surface(
     points: Resident,
     with_normals: bool,
     options: Options,
-    advance: Callable[[float], object],
+    advance: Advance,
     share: float = 1.0,
 ) -> tuple[Surface, Summary]:
     ops = model.ops

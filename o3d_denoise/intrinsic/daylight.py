@@ -1,6 +1,5 @@
 """Runs the `daylight` network's rounds over a whole cloud, a slice at a time, on any device."""
 
-from collections.abc import Callable
 from functools import cache, partial
 
 import numpy as np
@@ -11,6 +10,7 @@ from o3d_denoise.intrinsic.model import Decomposer, Estimate, Light
 from o3d_denoise.intrinsic.plan import FACTS, ROUND_INPUTS, ROUND_OUTPUTS, DaylightPlan
 from o3d_denoise.intrinsic.pyramid import Pyramid, colour_facts, sources
 from o3d_denoise.intrinsic.site import SLOTS, Site
+from o3d_denoise.progress import Advance
 
 DARKEST = -5.0  # log shade
 # Below this mean belief in daylight a cloud is left alone, and above that all its shade is taken out.
@@ -20,9 +20,7 @@ UNLIT, DAYLIT = 0.3, 0.55
 class DaylightModel(Decomposer):
     plan: DaylightPlan
 
-    def estimate(
-        self, site: Site, colours: Floats, light: Light, advance: Callable[[float], object]
-    ) -> Estimate:
+    def estimate(self, site: Site, colours: Floats, light: Light, advance: Advance) -> Estimate:
         """It predicts only the shade, so texture stays as sharp as it was."""
         verdicts = np.nan_to_num(self.verdicts(site, colours, light, advance))
         if light.belief is None:
@@ -30,9 +28,7 @@ class DaylightModel(Decomposer):
         strength = min(max(0, (light.belief - UNLIT) / (DAYLIT - UNLIT)), 1)
         return Estimate(-strength * verdicts[:, :3].clip(DARKEST, 0), None)
 
-    def verdicts(
-        self, site: Site, colours: Floats, light: Light, advance: Callable[[float], object]
-    ) -> Floats:
+    def verdicts(self, site: Site, colours: Floats, light: Light, advance: Advance) -> Floats:
         ops, plan, pyramid = self.ops, self.plan, Pyramid(site, max(self.plan.levels))
         levels = pyramid.levels_of(
             np.hstack([pyramid.geometry(light.sun), *colour_facts(np.log(colours + BLACK))])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from o3d_denoise.arrays import Array, Floats
+from o3d_denoise.arrays import FEWEST_POINTS, Array, Floats
 from o3d_denoise.clouds import unwrap_coloured
 from o3d_denoise.intrinsic.colour import Encoding, check_coloured
 from o3d_denoise.intrinsic.sun import Sun
@@ -67,7 +67,7 @@ def decompose(
     from o3d_denoise.intrinsic import loading, pipeline  # here, to keep `import o3d_denoise` quick
 
     source, turn, sun = _Painting(cloud), turn_for(up), None if sun is None else Sun.of(sun)
-    if len(source.colours) >= pipeline.FEWEST_POINTS:
+    if len(source.colours) >= FEWEST_POINTS:
         check_coloured(source.colours.max())
     loaded = loading.load(Placement(model, device, precision, engines))
     try:
@@ -141,7 +141,7 @@ def register(source: Any, target: Any, init: Array | None = None, **options: Any
     ]
     moving, fixed = (pipeline.Patch(cloud.points.astype(np.float64), cloud.colours) for cloud in clouds)
     if not (moving and fixed):
-        raise ValueError(f"each cloud needs at least {pipeline.FEWEST_POINTS} distinct, finite points")
+        raise ValueError(f"each cloud needs at least {FEWEST_POINTS} distinct, finite points")
     return registration.result_of(
         clouds[0].points, clouds[1].points, *registration.align(moving, fixed, init)
     )

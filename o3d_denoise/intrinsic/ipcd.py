@@ -1,7 +1,5 @@
 """Runs IPCD-Net or its base model on overlapping tiles of a cloud's cells."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from o3d_denoise.arrays import Array, Floats
@@ -18,6 +16,7 @@ from o3d_denoise.intrinsic.plan import (
 from o3d_denoise.intrinsic.pld import pld
 from o3d_denoise.intrinsic.site import Site
 from o3d_denoise.ops.neighbours import NeighbourIndex
+from o3d_denoise.progress import Advance
 
 BLENDED = 3  # the cells that a point takes its result from
 
@@ -36,9 +35,7 @@ def tables_of(first: Grid) -> dict[str, Array]:
 class IpcdModel(Decomposer):
     plan: IpcdPlan
 
-    def estimate(
-        self, site: Site, colours: Floats, light: Light, advance: Callable[[float], object]
-    ) -> Estimate:
+    def estimate(self, site: Site, colours: Floats, light: Light, advance: Advance) -> Estimate:
         """Albedo and shade have a head each, so their product is only near the input."""
         grid, ops = site.grid, self.ops
         seen, order = pooled(colours, grid.parents), NeighbourIndex(grid.points).spatial_order

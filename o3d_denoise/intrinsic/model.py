@@ -1,6 +1,5 @@
 """What the pipeline needs from a decomposing network."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +8,7 @@ from o3d_denoise.backends.contract import Network
 from o3d_denoise.intrinsic.site import Site
 from o3d_denoise.intrinsic.sun import Sun
 from o3d_denoise.ops.contract import Ops
+from o3d_denoise.progress import Advance
 
 
 @dataclass
@@ -35,8 +35,6 @@ class Decomposer:
     plan: Any
     capacity: int  # the most points that it takes at once
 
-    def estimate(
-        self, site: Site, colours: Floats, light: Light, advance: Callable[[float], object]
-    ) -> Estimate:
+    def estimate(self, site: Site, colours: Floats, light: Light, advance: Advance) -> Estimate:
         """For the linear colours of the site's points. `advance` is told each share that is done."""
         raise NotImplementedError

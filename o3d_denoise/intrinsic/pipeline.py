@@ -1,12 +1,12 @@
 """Decomposition of bare arrays: positions with Z up, and colours in linear light."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 
-from o3d_denoise.arrays import Floats, Indices
+from o3d_denoise.arrays import FEWEST_POINTS, Floats, Indices
 from o3d_denoise.intrinsic.colour import BLACK
 from o3d_denoise.intrinsic.daylight import UNLIT
 from o3d_denoise.intrinsic.grid import middle_of, pooled
@@ -14,14 +14,13 @@ from o3d_denoise.intrinsic.model import Decomposer, Light
 from o3d_denoise.intrinsic.site import Site, spacing_of
 from o3d_denoise.intrinsic.sun import Sun
 from o3d_denoise.intrinsic.sun_search import LEAST_EVIDENCE, find_sun
-from o3d_denoise.ops.contract import LARGEST_COORDINATE
+from o3d_denoise.ops.contract import is_usable
 from o3d_denoise.ops.cpu import CpuOps
 from o3d_denoise.partition import SAMPLE_POINTS, SAMPLE_SEED, Partition
+from o3d_denoise.progress import Advance
 
-Advance = Callable[[float], object]
 Tile = TypeVar("Tile")
 
-FEWEST_POINTS = 64
 HALO = 150  # in spacings
 LEVEL_AXES = np.eye(3)[:2]
 WINDOWS, WINDOW_POINTS = 4, 400_000
@@ -61,7 +60,7 @@ def decompose_arrays(
 
 def boxes_of(points: Floats, capacity: int) -> list[tuple[Indices, Indices]]:
     """The rows of each box with its halo, and which of them it owns."""
-    usable = np.flatnonzero((abs(points) < LARGEST_COORDINATE).all(1))
+    usable = np.flatnonzero(is_usable(points.T))
     if not len(usable):
         return []
     sample = points[

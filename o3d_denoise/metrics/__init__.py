@@ -11,6 +11,7 @@ from scipy.spatial import cKDTree
 from o3d_denoise.arrays import Floats
 from o3d_denoise.metrics.triangles import Triangles
 from o3d_denoise.ops.cpu import CpuOps
+from o3d_denoise.parallel import map_chunks
 
 __all__ = ["chamfer", "papers_p2m", "point_to_mesh", "uniformity"]
 
@@ -23,7 +24,9 @@ UNIFORMITY_SHARES = (0.004, 0.006, 0.008, 0.010, 0.012)
 def chamfer(result: ArrayLike, reference: ArrayLike) -> float:
     """The Chamfer distance between two clouds (N, 3)."""
     clouds = _in_frame(finite_rows(result), finite_rows(reference))
-    both = (cKDTree(a).query(b, workers=-1)[0] for a, b in (clouds, clouds[::-1]))
+    trees = [cKDTree(cloud, balanced_tree=False) for cloud in clouds]
+    # In their own tree's order, queries find most of what they need in the cache.
+    both = (a.query(b.data[b.indices], workers=-1)[0] for a, b in (trees, trees[::-1]))
     return TIMES * sum(float(np.mean(distances**2)) for distances in both)
 
 
@@ -43,16 +46,22 @@ def uniformity(result: ArrayLike, reference: ArrayLike | None = None) -> float:
     points, _ = _in_frame(
         points, points if reference is None else finite_rows(np.reshape(reference, (-1, 3)))
     )
-    ops, tree, total = CpuOps(), cKDTree(points), 0.0
+    ops, tree = CpuOps(), cKDTree(points, balanced_tree=False)
     cover = ops.uncovered(points, np.ones(len(points)), np.zeros(len(points), bool))
     seeds = points[ops.farthest(cover, min(UNIFORMITY_SEEDS, len(points)))]
-    for share in UNIFORMITY_SHARES:
-        expected = len(points) * share
-        for ball in (points[rows] for rows in tree.query_ball_point(seeds, share**0.5) if len(rows) > 1):
-            even = np.sqrt(2 * np.pi * share / (len(ball) * np.sqrt(3)))
-            gaps = cKDTree(ball).query(ball, [2])[0]
-            total += (len(ball) - expected) ** 2 / expected * float(np.square(gaps - even).sum() / even)
-    return total / len(UNIFORMITY_SHARES)
+    sums = np.zeros(len(seeds))
+
+    def measure(one: slice) -> None:
+        widest = points[tree.query_ball_point(seeds[one][0], max(UNIFORMITY_SHARES) ** 0.5)]
+        squares = np.square(widest - seeds[one]).sum(1)
+        for share in UNIFORMITY_SHARES:
+            if len(ball := widest[squares <= share]) > 1:
+                expected, even = len(points) * share, np.sqrt(2 * np.pi * share / (len(ball) * np.sqrt(3)))
+                gaps = cKDTree(ball, balanced_tree=False).query(ball, [2])[0]
+                sums[one] += (len(ball) - expected) ** 2 / expected * np.square(gaps - even).sum() / even
+
+    map_chunks(measure, len(seeds), 1)
+    return float(sums.sum()) / len(UNIFORMITY_SHARES)
 
 
 def finite_rows(values: ArrayLike, shape: tuple[int, ...] = (3,)) -> Floats:

@@ -3,7 +3,7 @@
 Tables are (K, N): column i lists the neighbours of point i. Points are (N, 3) float64.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
@@ -11,7 +11,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import DTypeLike
 
-from o3d_denoise.arrays import Array, Floats, Resident
+from o3d_denoise.arrays import Array, Floats, Mask, Resident
 from o3d_denoise.ops.patches import PatchOps
 
 LARGEST_COORDINATE = 1e30  # files mark missing points with values near float32's limit
@@ -20,6 +20,13 @@ NARROWEST_PLANE = 0.01  # variance across a neighbourhood, as a share of that al
 NUDGE = np.sqrt([2, 3, 5]) / 300  # short, and along no axis or diagonal of a grid
 SMOOTHING_PASSES = 2
 STRAY_HOPS, STRAY_SPARSER_BY = 3, 10
+
+
+def is_usable(axes: Iterable[Array]) -> Mask:
+    """Which points take part, from their x, y and z. The others pass through every filter as they are."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        x, y, z = (abs(values.astype(np.float64, copy=False)) < LARGEST_COORDINATE for values in axes)
+    return x & y & z
 
 
 def sample_stride(count: int) -> int:

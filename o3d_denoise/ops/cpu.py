@@ -48,8 +48,7 @@ class CpuOps(CpuPatchOps):
         return np.ascontiguousarray(table[:, rows])
 
     def distinct(self, points: Floats) -> tuple[Floats, Indices]:
-        x, y, z = points.T
-        rows = np.flatnonzero(np.maximum(np.maximum(abs(x), abs(y)), abs(z)) < contract.LARGEST_COORDINATE)
+        rows = np.flatnonzero(contract.is_usable(points.T))
         firsts, among_firsts = distinct_rows(points if len(rows) == len(points) else points[rows])
         distinct = points.take(rows[firsts], axis=0)
         order = NeighbourIndex(distinct).spatial_order
@@ -65,7 +64,14 @@ class CpuOps(CpuPatchOps):
         return index.nearest(points, count, skip=1)
 
     def widened(self, table: Indices, factor: int, shift: int) -> Indices:
-        return np.stack(graph.widened_rows(table, factor, shift))
+        wide = np.empty_like(table)
+
+        def walk(slots: slice) -> None:
+            for slot in range(slots.start, slots.stop):
+                wide[slot] = graph.widened_row(table, factor, shift, slot)
+
+        map_chunks(walk, len(table), 4)
+        return wide
 
     def local_unit(self, table: Indices, distances: Floats) -> Floats:
         return graph.local_unit(table, distances)

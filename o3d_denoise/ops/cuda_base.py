@@ -102,7 +102,7 @@ class CudaBase:
         """From a sample of the job's first cloud. A poor frame makes a search slower, never wrong."""
         if self._frame is None:
             sample = self.sample(points)
-            sample = sample[(abs(sample) < contract.LARGEST_COORDINATE).all(1)]
+            sample = sample[contract.is_usable(sample.T)]
             x, y, z = centre = np.median(sample, axis=0).tolist() if len(sample) else [0.0] * 3
             reach = abs(sample - centre).max(1)
             radius = min(4 * reach.max(), _WIDEST_FRAME * np.median(reach[reach > 0])) if reach.any() else 1

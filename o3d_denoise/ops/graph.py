@@ -14,6 +14,5 @@ def local_unit(table: Any, distances: Indexable) -> Indexable:
     return unit
 
 
-def widened_rows(table: Indexable, factor: int, shift: int) -> list[Indexable]:
-    slots = len(table)
-    return [table[(slot * factor + shift) % slots].take(table[slot]) for slot in range(slots)]
+def widened_row(table: Indexable, factor: int, shift: int, slot: int) -> Indexable:
+    return table[(slot * factor + shift) % len(table)].take(table[slot])

@@ -1,6 +1,6 @@
 """`decompose` as a task on files. All the tiles of a survey share one light."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from o3d_denoise.intrinsic.sun import Sun
 from o3d_denoise.intrinsic.upright import turn_for, upright
 from o3d_denoise.io.files import naming
 from o3d_denoise.io.scan import COLOUR, POSITION, Change, Columns, Scan, stacked
+from o3d_denoise.progress import Advance
 from o3d_denoise.survey.sources import Source, points_of, usable
 from o3d_denoise.survey.task import RECORD, Outcome, Task, Types, fill, new_records, results_for
 from o3d_denoise.survey.units import Units
@@ -69,9 +70,7 @@ class Decomposing(Task):
                 model, ((records["point"], records["colour"]) for records in chosen), self.sun
             )
 
-    def run(
-        self, model: Any, records: Array, shared: Light | Sun | None, advance: Callable[[float], object]
-    ) -> Outcome:
+    def run(self, model: Any, records: Array, shared: Light | Sun | None, advance: Advance) -> Outcome:
         points, colours = np.ascontiguousarray(records["point"]), np.ascontiguousarray(records["colour"])
         albedo, shade, light = pipeline.decompose_tile(model, points, colours, shared, advance)
         sun = pipeline.visible_sun(light, self.sun)

@@ -1,6 +1,6 @@
 """`denoise` as a task on files, with stray points and points that are held still."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from o3d_denoise.denoising import loading
 from o3d_denoise.denoising.pipeline import Summary, denoise_arrays
 from o3d_denoise.io import files, scan
 from o3d_denoise.io.scan import CLASS, NORMAL, POSITION, Change, Columns, Scan, stacked
+from o3d_denoise.progress import Advance
 from o3d_denoise.strays import scores_of
 from o3d_denoise.survey.sources import Source, points_of, usable
 from o3d_denoise.survey.task import RECORD, Outcome, Task, Types, fill, new_records, results_for
@@ -51,9 +52,7 @@ class Denoising(Task):
         footprints = [source.footprint for source in units.group if source.footprint is not None]
         return np.mean(footprints, axis=(0, 1)) if len(units.sizes) > 1 else None
 
-    def run(
-        self, model: Any, records: Array, shared: Floats | None, advance: Callable[[float], object]
-    ) -> Outcome:
+    def run(self, model: Any, records: Array, shared: Floats | None, advance: Advance) -> Outcome:
         before = np.ascontiguousarray(records["point"])
         normals = records["normal"] if "normal" in (records.dtype.names or ()) else None
         if normals is not None and shared is not None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from o3d_denoise import __version__
 from o3d_denoise.io import files
-from o3d_denoise.progress import progress_bar
+from o3d_denoise.progress import Advance, progress_bar
 from o3d_denoise.survey import runners
 from o3d_denoise.survey.runners import Order
 from o3d_denoise.survey.sources import Source, grouped
@@ -84,10 +84,10 @@ class Job:
                 sources.append(source)
             except (ValueError, OSError) as error:
                 self._report.failed[source.path] = error
-        done = set(self._report.skipped)
+        self._done = done = set(self._report.skipped)
         return [group for group in grouped(sources) if any(source.path not in done for source in group)]
 
-    def _orders(self, groups: list[list[Source]], advance: Callable[[float], object]) -> Iterator[Order]:
+    def _orders(self, groups: list[list[Source]], advance: Advance) -> Iterator[Order]:
         """A group is dealt only when its turn comes, so the disk holds few at a time."""
         total = sum(map(_size, groups))
         for group in groups:
@@ -100,7 +100,7 @@ class Job:
             yield from (Order(units, unit, shared, units.sizes[unit] / total) for unit in waiting)
 
     def _write(self, units: Units) -> None:
-        for source in (source for source in units.group if source.path not in self._report.skipped):
+        for source in (source for source in units.group if source.path not in self._done):
             try:
                 changes, found = self._task.changes(source, units)
                 left_out = {

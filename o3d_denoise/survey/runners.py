@@ -1,16 +1,15 @@
 """Runs units here, or on the workers of a Dask cluster. They are the same units either way."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
 from o3d_denoise.arrays import Array
+from o3d_denoise.progress import Advance
 from o3d_denoise.survey.task import Outcome, Task
 from o3d_denoise.survey.units import Units
-
-Advance = Callable[[float], object]
 
 WAITING_FOR_EACH_WORKER = 2
 PATIENCE = 60  # seconds, for a cluster's first worker

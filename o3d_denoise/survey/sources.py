@@ -9,7 +9,7 @@ import numpy as np
 from o3d_denoise.arrays import Floats, Mask
 from o3d_denoise.io import files
 from o3d_denoise.io.scan import COLOUR, POSITION, Columns, Scan, stacked
-from o3d_denoise.ops.contract import LARGEST_COORDINATE
+from o3d_denoise.ops.contract import is_usable
 from o3d_denoise.ranges import Range
 
 MOST_OVERLAP = 0.25  # of the smaller file's footprint; files that share more are separate scans
@@ -67,9 +67,7 @@ class Source:
 
 
 def usable(block: Columns) -> Mask:
-    with np.errstate(invalid="ignore", over="ignore"):
-        x, y, z = (abs(block[axis].astype(np.float64, copy=False)) < LARGEST_COORDINATE for axis in POSITION)
-    return x & y & z
+    return is_usable(block[axis] for axis in POSITION)
 
 
 def points_of(block: Columns) -> Floats:

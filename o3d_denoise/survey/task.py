@@ -2,8 +2,8 @@
 
 import hashlib
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -16,6 +16,7 @@ from o3d_denoise.io.atomic import replacing
 from o3d_denoise.io.scan import Change, Columns, Scan
 from o3d_denoise.models import locate
 from o3d_denoise.models.loader import Family
+from o3d_denoise.progress import Advance
 from o3d_denoise.survey.sources import Source
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ Types = tuple[np.dtype[Any], np.dtype[Any]]
 RECORD = [("row", "i8"), ("owned", "?"), ("point", "f8", 3)]
 FIXED_BYTES = 350 << 20  # the libraries, and one block of a file
 FEWEST_IN_A_UNIT = 50_000
-_one_at_a_time = threading.Lock()  # a unit uses every core and all the memory that it may
+_one_at_a_time = threading.Lock()  # on a worker, a unit uses every core and all the memory that it may
 
 
 @dataclass
@@ -62,7 +63,7 @@ class Task:
                 with replacing(path) as file:
                     file.write(self.model_bytes)
             options = replace(options, model=path)
-        with _one_at_a_time:
+        with _one_at_a_time if is_remote else nullcontext():
             model = self.family.load(options)
             try:
                 yield replace(model, capacity=min(model.capacity, self.capacity))
@@ -92,7 +93,7 @@ class Task:
         """What all the units of a group must agree on."""
         raise NotImplementedError
 
-    def run(self, model: Any, records: Array, shared: Any, advance: Callable[[float], object]) -> Outcome:
+    def run(self, model: Any, records: Array, shared: Any, advance: Advance) -> Outcome:
         raise NotImplementedError
 
     def changes(self, source: Source, units: "Units") -> tuple[list[Change], dict[str, Any]]:
