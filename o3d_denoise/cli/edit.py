@@ -4,9 +4,9 @@ from argparse import Namespace
 
 import numpy as np
 
-from o3d_denoise import Parts, edit
+from o3d_denoise import edit
 from o3d_denoise.cli.painting import Painting
-from o3d_denoise.intrinsic.editing import rows_in
+from o3d_denoise.intrinsic.editing import pixels_of, rows_in, srgb_of
 from o3d_denoise.io import files
 
 
@@ -16,9 +16,11 @@ def run(arguments: Namespace) -> None:
             f"--box takes two corners, as x y x y or x y z x y z; got {len(arguments.box)} numbers"
         )
     files.check_writable(arguments.output, [arguments.input], arguments.overwrite)
-    painting, paint = Painting(arguments.input), {"colour": arguments.colour, "image": arguments.image}
+    # Read before the long work, so that a bad paint fails at once.
+    colour = None if arguments.colour is None else srgb_of(arguments.colour)
+    image = None if arguments.image is None else pixels_of(arguments.image)
+    painting = Painting(arguments.input)
     rows = rows_in(np.reshape(arguments.box, (2, -1)), painting.file.points)
-    edit(Parts(painting.rows[rows[:9]], painting.rows[rows[:9]]), [0], **paint)  # a bad paint fails at once
-    painting.write(arguments.output, edit(painting.parts(arguments), rows, **paint), rows)
+    painting.write(arguments.output, edit(painting.parts(arguments), rows, colour=colour, image=image), rows)
     if not arguments.quiet:
         print(f"{arguments.output}: {len(rows):,} points painted")

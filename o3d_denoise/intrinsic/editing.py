@@ -31,8 +31,7 @@ def rows_in(region: Any, points: Floats) -> Indices:
     return rows
 
 
-def recoloured(albedo: Floats, colour: Any) -> Floats:
-    """The region keeps its texture, as changes in brightness around the new colour."""
+def srgb_of(colour: Any) -> Floats:
     try:
         srgb = (
             np.array(ImageColor.getrgb(colour)[:3]) / 255
@@ -43,9 +42,14 @@ def recoloured(albedo: Floats, colour: Any) -> Floats:
         srgb = np.full(3, np.nan)
     if not ((srgb >= 0) & (srgb <= 1)).all():
         raise ValueError(f"colour must be a name, '#rrggbb' or three numbers from 0 to 1, got {colour!r}")
+    return srgb
+
+
+def recoloured(albedo: Floats, colour: Any) -> Floats:
+    """The region keeps its texture, as changes in brightness around the new colour."""
     brightness = albedo @ LUMINANCE + 1e-4
     return (
-        to_linear(srgb)
+        to_linear(srgb_of(colour))
         * (brightness / np.nanmedian(brightness)).clip(1 / MOST_TEXTURE, MOST_TEXTURE)[:, None]
     )
 
@@ -55,7 +59,7 @@ def projected(albedo: Floats, points: Floats, middle: Floats, image: Any) -> Flo
 
     On a wall it stands upright, seen from the side away from `middle`. On the ground its top is north.
     """
-    pixels, offsets = _pixels(image), points - points.mean(0)
+    pixels, offsets = pixels_of(image), points - points.mean(0)
     normal = np.linalg.eigh(offsets.T @ offsets)[1][:, 0]
     is_wall = abs(normal[2]) < 0.5
     normal *= np.copysign(1, normal[:2] @ (points.mean(0) - middle)[:2] if is_wall else normal[2])
@@ -70,10 +74,10 @@ def projected(albedo: Floats, points: Floats, middle: Floats, image: Any) -> Flo
     return albedo + cover * (encoding.decode(found[:, :3]) - albedo)
 
 
-def _pixels(image: Any) -> Floats:
+def pixels_of(image: Any) -> Floats:
     if isinstance(image, str | os.PathLike):
         with Image.open(image) as opened:
-            return _pixels(ImageOps.exif_transpose(opened))
+            return pixels_of(ImageOps.exif_transpose(opened))
     pixels = np.asarray(image.convert("RGBA") if isinstance(image, Image.Image) else image)
     if pixels.ndim != 3 or pixels.shape[2] not in (3, 4) or not pixels.size:
         raise ValueError(f"expected an image of shape (H, W, 3) or (H, W, 4), got {pixels.shape}")
