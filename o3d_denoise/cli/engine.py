@@ -4,12 +4,13 @@ from argparse import Namespace
 from dataclasses import asdict, replace
 from functools import partial
 
+from o3d_denoise.arrays import FEWEST_POINTS
 from o3d_denoise.backends import engine_store, tensorrt
 from o3d_denoise.backends.onnx_runtime import OnnxNetwork
 from o3d_denoise.backends.profile import Profile
 from o3d_denoise.denoising import loading
 from o3d_denoise.denoising.options import Options
-from o3d_denoise.denoising.pipeline import FEWEST_POINTS, denoise_arrays
+from o3d_denoise.denoising.pipeline import denoise_arrays
 from o3d_denoise.gpu.cache import cache_folder
 from o3d_denoise.intrinsic.loading import DECOMPOSERS
 from o3d_denoise.models import loader, locate
