@@ -32,6 +32,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     option("--exclude", nargs="*", default=[], metavar="NAME", help="meshes to leave out, without suffix")
     option("--generated", type=int, metavar="N", help="how many shapes or scenes to generate")
+    option("--kinds", nargs="+", default=[], metavar="KIND", help="train a denoiser on these crops only")
     option("--device", default="auto", help="auto, cpu, cuda or cuda:N")
     option(
         "--crop", type=int, metavar="N", help="points in the smallest crops; others hold 2 or 4 times as many"

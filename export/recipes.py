@@ -1,7 +1,7 @@
 """The models that can be trained, and how each kind of network is built, fed and scored."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -30,14 +30,26 @@ class Recipe:
     origin: Origin
     batches: tuple[int, int]  # on a CPU and on a GPU
     crop: int = 0
+    kinds: Collection[str] = ()  # of crop, among which a run may choose
 
 
 RECIPES = {
     recipe.network.kind: recipe
     for recipe in (
         # 784 is no power of two, whose strides would collide in the cache.
-        Recipe(fast.Fast, fast.Settings, FastObjective, CropSource, Meshes(), (8, 128), 784),
-        Recipe(pd_lts.PdLts, pd_lts.Settings, PatchObjective, PatchSource, Meshes(), (4, 32), 512),
+        Recipe(
+            fast.Fast, fast.Settings, FastObjective, CropSource, Meshes(), (8, 128), 784, CropSource.kinds
+        ),
+        Recipe(
+            pd_lts.PdLts,
+            pd_lts.Settings,
+            PatchObjective,
+            PatchSource,
+            Meshes(),
+            (4, 32),
+            512,
+            PatchSource.kinds,
+        ),
         Recipe(
             daylight.Daylight,
             daylight.Settings,

@@ -71,6 +71,16 @@ def test_every_kind_of_crop_pairs_noisy_with_clean_points(clouds):
     assert source.mixed(7).noisy.shape == (7, 200, 3)
 
 
+@pytest.mark.parametrize("kinds", [["vertices"], ["camera", "stereo"]])
+def test_a_source_keeps_to_the_chosen_kinds(clouds, kinds):
+    torch.manual_seed(0)
+    source = CropSource(clouds, 200, CPU)
+    source.keep(kinds)
+    for crops in (source.mixed(8) for _ in range(12)):
+        assert torch.equal(crops.noisy[..., :2], crops.clean[..., :2])
+        assert torch.equal(crops.noisy, crops.clean) == (kinds == ["vertices"])
+
+
 def test_compiled_operators_match_their_twins():
     torch.manual_seed(0)
     points = torch.randn(2, 203, 3) * torch.tensor([0.01, 40])[:, None, None]
@@ -149,6 +159,7 @@ def test_a_few_steps_lower_the_loss(clouds, device, model, changes):
         (["--model", "light", "--set", "depth=3"], "no setting 'depth', only modules"),
         (["--model", "light", "--set", "dense=7"], "dense takes a value like true"),
         (["--model", "light", "--set", "noise_channels=99"], "noise_channels must be 1 to 48"),
+        (["--kinds", "lidar", "sonar"], "no crops called 'sonar'; it has even, dense"),
         (["--model", "light", "--from", "fast"], "--from fixes the network"),
     ],
 )

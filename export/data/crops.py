@@ -3,7 +3,7 @@
 Lengths are in point spacings. Scans look along +z.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import NamedTuple
 
@@ -13,6 +13,21 @@ from torch import Tensor
 from export.data.cuts import Cuts
 from export.data.library import Library
 
+SHARES = {
+    "even": 0.375,
+    "dense": 0.105,
+    "scattered": 0.065,
+    "gridded": 0.03,
+    "vertices": 0.015,
+    "camera": 0.085,
+    "stereo": 0.035,
+    "lidar": 0.095,
+    "overlap": 0.06,
+    "photo": 0.07,
+    "plates": 0.025,
+    "foliage": 0.025,
+    "wires": 0.015,
+}
 RELIEF_SHARE = 0.3
 MERGES = {1: 0.4, 2: 0.38, 4: 0.22}  # the shares of batches whose crops are this many times the usual size
 
@@ -26,32 +41,36 @@ class Crops(NamedTuple):
 
 
 class Kind(NamedTuple):
-    share: float
     clean_share: float  # of its crops, which teach the network to do no harm
     make: Callable[[int, int], Crops]
 
 
 class CropSource(Cuts):
-    merges = MERGES
+    kinds, merges = SHARES, MERGES
 
     def __init__(self, library: Library, size: int, device: torch.device) -> None:
         super().__init__(library, device)
         self.size = size
-        self.kinds = {
-            "even": Kind(0.375, 0.05, partial(self._even, "even")),
-            "dense": Kind(0.105, 0.04, partial(self._even, "dense")),
-            "scattered": Kind(0.065, 0.4, partial(self._white, "scattered", 3)),
-            "gridded": Kind(0.03, 0.5, partial(self._white, "gridded", 1)),
-            "vertices": Kind(0.015, 1, partial(self._white, "vertices", 1)),
-            "camera": Kind(0.085, 0.09, self._camera),
-            "stereo": Kind(0.035, 0, self._stereo),
-            "lidar": Kind(0.095, 0.1, self._lidar),
-            "overlap": Kind(0.06, 0.1, self._overlap),
-            "photo": Kind(0.07, 0, self._photo),
-            "plates": Kind(0.025, 0.1, self._plates),
-            "foliage": Kind(0.025, 0.07, self._foliage),
-            "wires": Kind(0.015, 0.1, self._wires),
+        self._makers = {
+            "even": Kind(0.05, partial(self._even, "even")),
+            "dense": Kind(0.04, partial(self._even, "dense")),
+            "scattered": Kind(0.4, partial(self._white, "scattered", 3)),
+            "gridded": Kind(0.5, partial(self._white, "gridded", 1)),
+            "vertices": Kind(1, partial(self._white, "vertices", 1)),
+            "camera": Kind(0.09, self._camera),
+            "stereo": Kind(0, self._stereo),
+            "lidar": Kind(0.1, self._lidar),
+            "overlap": Kind(0.1, self._overlap),
+            "photo": Kind(0, self._photo),
+            "plates": Kind(0.1, self._plates),
+            "foliage": Kind(0.07, self._foliage),
+            "wires": Kind(0.1, self._wires),
         }
+
+    def keep(self, kinds: Collection[str]) -> None:
+        """Leaves out all other kinds."""
+        self.kinds = {kind: share for kind, share in self.kinds.items() if kind in kinds}
+        self.merges = {size: share for size, share in self.merges.items() if size <= 2 or "dense" in kinds}
 
     def mixed(self, count: int) -> Crops:
         """Every kind in its share, as nearly as `count` allows.
@@ -64,7 +83,7 @@ class CropSource(Cuts):
         count //= merged
         if merged > 2:
             return self._even("dense", count, merged * self.size, weakest=0.012)
-        ends = torch.tensor([kind.share for kind in self.kinds.values()]).cumsum(0)[:-1]
+        ends = torch.tensor(list(self.kinds.values())).cumsum(0)[:-1] / sum(self.kinds.values())
         counts = torch.bucketize((torch.arange(count) + torch.rand(())) / count, ends).bincount()
         parts = [
             self.of_kind(kind, n, merged) for kind, n in zip(self.kinds, counts.tolist(), strict=False) if n
@@ -75,9 +94,9 @@ class CropSource(Cuts):
         return self._pairs(kind, count, merged * self.size)
 
     def _pairs(self, kind: str, count: int, size: int) -> Crops:
-        crops = self.kinds[kind].make(count, size)
+        crops = self._makers[kind].make(count, size)
         return crops._replace(
-            noisy=torch.where(self._chance(count, self.kinds[kind].clean_share), crops.clean, crops.noisy)
+            noisy=torch.where(self._chance(count, self._makers[kind].clean_share), crops.clean, crops.noisy)
         )
 
     def _even(self, sampling: str, count: int, size: int, weakest: float = 0.005) -> Crops:

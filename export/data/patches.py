@@ -3,7 +3,7 @@
 import torch
 
 from export.data.crops import Crops, CropSource
-from export.data.library import FEWEST_POINTS, Library
+from export.data.library import FEWEST_POINTS
 
 SHARES = {"even": 0.59, "dense": 0.29, "scattered": 0.04, "camera": 0.04, "lidar": 0.04}
 MARGIN = 1.5
@@ -11,11 +11,7 @@ MERGES = {1: 0.5, 2: 0.5}
 
 
 class PatchSource(CropSource):
-    merges = MERGES
-
-    def __init__(self, library: Library, size: int, device: torch.device) -> None:
-        super().__init__(library, size, device)
-        self.kinds = {name: self.kinds[name]._replace(share=share) for name, share in SHARES.items()}
+    kinds, merges = SHARES, MERGES
 
     def of_kind(self, kind: str, count: int, merged: int = 1) -> Crops:
         size = merged * self.size

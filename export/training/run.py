@@ -13,6 +13,7 @@ import torch
 
 from export import checkpoints, recipes
 from export.data import library
+from export.data.crops import CropSource
 from export.data.sources import Origin
 from export.networks.base import Network
 from export.training.trainer import Trainer
@@ -32,6 +33,7 @@ class Run:
     sources: Sequence[Path]
     exclude: Sequence[str]
     generated: int | None
+    kinds: Sequence[str]
     minutes: float | None
     pause_after: float | None
     start_from: str | None
@@ -72,6 +74,9 @@ class Run:
         record, checkpoint = self._record(is_resumed), self.folder / "checkpoint.pt"
         network = checkpoints.network_from(checkpoint) if checkpoint.exists() else _first_network(record)
         recipe = recipes.RECIPES[network.kind]
+        if unknown := [kind for kind in record["kinds"] if kind not in recipe.kinds]:
+            known = ", ".join(recipe.kinds) or "none"
+            raise ValueError(f"--kinds: this model has no crops called {unknown[0]!r}; it has {known}")
         paths = recipe.origin.find(self.sources, self.exclude) if self.sources or not is_resumed else []
         names = sorted(path.name for path in paths)
         if record.setdefault("meshes", names) != names and names:
@@ -83,6 +88,9 @@ class Run:
         training, held_out = (
             recipe.source(part, crop, device) for part in self._libraries(recipe.origin, paths)
         )
+        for source in (training, held_out):
+            if record["kinds"] and isinstance(source, CropSource):
+                source.keep(record["kinds"])
         trainer = Trainer(
             recipe.objective(network.to(device), device, self.compile), training, batch, checkpoint
         )
@@ -97,7 +105,12 @@ class Run:
     def _record(self, is_resumed: bool) -> dict[str, Any]:
         """The run's budget, rate and first model, which a resume need not repeat."""
         file = self.folder / "run.json"
-        asked = {"from": self.start_from, "model": self.model, "set": list(self.changes)}
+        asked = {
+            "from": self.start_from,
+            "model": self.model,
+            "set": list(self.changes),
+            "kinds": sorted(self.kinds),
+        }
         record: dict[str, Any] = {
             **asked,
             "minutes": DEFAULT_MINUTES,
