@@ -41,6 +41,34 @@ def test_two_plates_stay_two():
     assert rms(denoise(noisy(plates, 0.4))[:, 2] - plates[:, 2]) < 0.15
 
 
+@pytest.mark.parametrize("sigma", [0.3, 0.6, 1.2])
+def test_plates_four_times_the_noise_apart_stay_two(sigma):
+    rng = np.random.default_rng(1)
+    plates = np.c_[rng.uniform(0, 40, (3200, 2)), rng.choice([-2 * sigma, 2 * sigma], 3200)]
+    heights = abs(denoise(noisy(plates, sigma))[:, 2]) / sigma
+    assert np.mean(abs(heights - 2) < 0.5) > 0.8
+
+
+def test_a_wire_a_pole_and_a_crown_keep_their_shapes():
+    rng, along = np.random.default_rng(1), np.arange(60.0)
+    wire = np.c_[along, np.full(60, 8), 12 + 0.003 * (along - 30) ** 2]
+    angle = np.arange(300) * 2.4
+    pole = np.c_[15 + 1.2 * np.cos(angle), 30 + 1.2 * np.sin(angle), np.linspace(1, 30, 300)]
+    crown = [42, 40, 18] + 9 * scattered_sphere(900) * rng.random((900, 1)) ** (1 / 3)
+    result = denoise(noisy(np.r_[wire, pole, crown, grid(60)], 0.1))
+    new_wire, new_pole, new_crown, _ = np.split(result, [60, 360, 1260])
+    assert rms((new_wire - wire)[:, 1:]) < 0.15
+    assert np.ptp(new_wire[:, 0]) > 58
+    assert np.linalg.norm(new_pole[:, :2] - [15, 30], axis=1).mean() == pytest.approx(1.2, rel=0.05)
+    assert np.median(np.linalg.norm(new_crown - crown, axis=1)) < 0.4
+
+
+def test_misaligned_scans_become_one_surface():
+    scans = [grid(40) + np.array([0.3 * n, 0.45 * n, height]) for n, height in enumerate((-0.3, 0, 0.3))]
+    overlap = noisy(np.concatenate(scans), 0.25)
+    assert rms(denoise(overlap)[:, 2]) < 0.25 * rms(overlap[:, 2])
+
+
 def test_depth_steps_are_smoothed_away():
     slope = grid(70)
     slope[:, 2] = 0.4 * slope[:, 0] + 0.13 * slope[:, 1]
