@@ -30,6 +30,11 @@ def test_a_clean_cloud_stays_on_its_surface(points, distance):
     assert rms(distance(denoise(points))) < 0.05 * spacing
 
 
+def test_best_cleans_white_noise_and_leaves_a_clean_cloud(ball):
+    assert rms(off_sphere(denoise(ball, model="best"))) < 0.3 * rms(off_sphere(ball))
+    assert rms(off_cube(denoise(cube(40), model="best"))) < 0.05 * 2 / 40
+
+
 def test_edges_are_cleaned_too():
     clean = cube(40)
     near_edge = np.sort(abs(clean), axis=1)[:, 1] > 0.9
