@@ -19,8 +19,22 @@ def chunks(total: int, size: int) -> list[slice]:
 
 def map_chunks(work: Callable[[slice], None], total: int, size: int) -> None:
     """The chunks do not depend on the number of cores, so neither does the result."""
-    for _ in _pool(os.getpid()).map(work, chunks(total, size)):
-        pass
+    parts = chunks(total, size)
+    waiting = iter(parts)
+
+    # A future for each chunk would wake this thread hundreds of times, on cores that are busy.
+    def drain() -> None:
+        try:
+            for part in waiting:
+                work(part)
+        finally:
+            parts.clear()  # a failure stops the other threads too
+
+    try:
+        for future in [_pool(os.getpid()).submit(drain) for _ in range(min(len(parts), core_count()))]:
+            future.result()
+    finally:
+        parts.clear()  # and so does Ctrl-C
 
 
 @cache

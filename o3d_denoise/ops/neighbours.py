@@ -6,7 +6,7 @@ from scipy.spatial import cKDTree
 from o3d_denoise.arrays import Floats, Indices
 from o3d_denoise.parallel import map_chunks
 
-QUERY_CHUNK = 4096
+QUERY_CHUNK = 2560
 PROBE_STRIDE = 64
 
 
