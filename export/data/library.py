@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from itertools import count
 from multiprocessing import get_context
 from pathlib import Path
@@ -85,6 +84,9 @@ def _scan(shape: meshes.Triangles, kind: str, rng: np.random.Generator) -> sampl
     """Zooms in until the view holds enough points."""
     pitch = sampling.spacing_of(shape, int(np.exp(rng.uniform(np.log(15_000), np.log(600_000)))))
     aspect = np.exp(3.3 * rng.random() ** 2) if kind == "lidar" else 1
-    scan = partial(sampling.overlapped) if kind == "overlapped" else partial(sampling.scanned, aspect=aspect)
-    views = (scan(shape, pitch * 0.8**zoom, side=SIDE, rng=rng) for zoom in count())
+    pitches = (pitch * 0.8**zoom for zoom in count())
+    if kind == "overlapped":
+        views = (sampling.overlapped(shape, finer, SIDE, rng) for finer in pitches)
+    else:
+        views = (sampling.scanned(shape, finer, aspect, SIDE, rng) for finer in pitches)
     return next(view for view in views if len(view) >= FEWEST_POINTS)

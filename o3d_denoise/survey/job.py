@@ -84,8 +84,8 @@ class Job:
                 sources.append(source)
             except (ValueError, OSError) as error:
                 self._report.failed[source.path] = error
-        self._done = done = set(self._report.skipped)
-        return [group for group in grouped(sources) if any(source.path not in done for source in group)]
+        self._done = set(self._report.skipped)
+        return [group for group in grouped(sources) if any(source.path not in self._done for source in group)]
 
     def _orders(self, groups: list[list[Source]], advance: Advance) -> Iterator[Order]:
         """A group is dealt only when its turn comes, so the disk holds few at a time."""
